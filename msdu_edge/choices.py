@@ -1,0 +1,7 @@
+"""The words that options accept. Importing this loads nothing heavy."""
+
+BACKENDS = ("auto", "tensorrt", "onnxruntime", "torch")
+PRECISIONS = ("fp32", "fp16", "int8")
+NETWORKS = ("lite", "paper")
+ABLATIONS = ("none", "no-skips", "no-extractors", "undilated")
+POLARITIES = ("blurred", "sharp")

@@ -1,0 +1,1 @@
+"""FP16 and Q/DQ graphs, the engine builder and its cache. Needs no torch."""

@@ -1,0 +1,1 @@
+"""Accuracy and latency runs, with their reports and plots."""

@@ -1,0 +1,81 @@
+"""A network together with its preprocessing, and the checkpoint that stores it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import safetensors
+import safetensors.torch
+import torch
+from torch import nn
+
+from msdu_edge.files import write_file
+from msdu_edge.model_info import ModelInfo, damaged
+from msdu_edge.networks.lite import Lite
+from msdu_edge.networks.paper import Paper
+
+
+class Model(nn.Module):
+    """uint8 N×S×S×3 BGR to float N×C×G×G: the blur logit, then the radius code if it has one."""
+
+    mean: torch.Tensor
+    scale: torch.Tensor
+    gain: torch.Tensor
+
+    def __init__(self, info: ModelInfo, pretrained: bool = False) -> None:
+        super().__init__()
+        self.info = info
+        outputs = 2 if info.has_radius else 1
+        self.network: Lite | Paper = (
+            Lite(outputs, pretrained)
+            if info.network == "lite"
+            else Paper(info.width, outputs, info.ablation)
+        )
+        constants = {
+            "mean": [255 * mean for mean in info.mean],
+            "scale": [1 / (255 * std) for std in info.std],
+            "gain": [info.gain, 1.0][:outputs],
+        }
+        for name, values in constants.items():
+            self.register_buffer(name, torch.tensor(values).view(1, -1, 1, 1), persistent=False)
+
+    def normalise(self, pixels: torch.Tensor) -> torch.Tensor:
+        """uint8 N×S×S×3 BGR to the network's float N×3×S×S RGB."""
+        return (pixels.float().flip(3).permute(0, 3, 1, 2) - self.mean) * self.scale
+
+    def forward(self, pixels: torch.Tensor) -> torch.Tensor:
+        return self.network(self.normalise(pixels)) * self.gain
+
+
+def write_tensors(path: Path, tensors: Mapping[str, torch.Tensor], info: dict[str, str]) -> None:
+    """Store tensors and string metadata as safetensors."""
+    plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    write_file(path, safetensors.torch.save(plain, info))
+
+
+def read_tensors(path: Path) -> tuple[dict[str, torch.Tensor], dict[str, str]]:
+    """Load what `write_tensors` stored. Nothing is unpickled."""
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            return {name: file.get_tensor(name) for name in list(file.keys())}, file.metadata()
+    except (safetensors.SafetensorError, OSError) as error:
+        raise damaged(path, error) from error
+
+
+def save_checkpoint(model: Model, path: Path) -> None:
+    """Store a model, with its kernels in half precision."""
+    tensors = {
+        name: tensor.half() if tensor.ndim == 4 else tensor
+        for name, tensor in model.network.state_dict().items()
+    }
+    write_tensors(path, tensors, model.info.to_metadata())
+
+
+def load_checkpoint(path: Path) -> Model:
+    """Rebuild a stored model, ready for inference on the CPU."""
+    tensors, metadata = read_tensors(path)
+    model = Model(ModelInfo.from_metadata(metadata, path))
+    try:
+        model.network.load_state_dict(tensors)
+    except RuntimeError as error:
+        raise damaged(path, error) from error
+    return model.eval()

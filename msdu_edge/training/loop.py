@@ -1,0 +1,153 @@
+"""The training run: from a recipe to a checkpoint."""
+
+import dataclasses
+import logging
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from torch.utils.data import DataLoader
+
+from msdu_edge.datasets import Example, held_out, labelled_examples, sharp_examples
+from msdu_edge.errors import InputError, ModelError, first_line
+from msdu_edge.files import read_text
+from msdu_edge.maps import blur_map
+from msdu_edge.metrics import Accuracy
+from msdu_edge.model_info import SHIPPED_CHECKPOINT
+from msdu_edge.networks.model import Model, load_checkpoint, save_checkpoint
+from msdu_edge.progress import Progress, silent
+from msdu_edge.resize import fit
+from msdu_edge.training.depthwise import use_fast_depthwise
+from msdu_edge.training.losses import total_loss
+from msdu_edge.training.recipe import Recipe
+from msdu_edge.training.samples import Samples, validation_case
+from msdu_edge.training.state import State
+
+logger = logging.getLogger(__name__)
+
+
+def train(
+    recipe: Recipe, out: Path, device: str = "auto", workers: int | None = None, progress: Progress = silent
+) -> Path:
+    """Train into the folder `out`, resuming the run that it holds. Return the checkpoint's path.
+
+    The checkpoint holds the weights with the highest F minus MAE on the validation photos.
+    """
+    where = _device(device)
+    training, validation = split(recipe)
+    torch.manual_seed(recipe.seed)
+    state = State(_first_model(recipe).to(where, memory_format=torch.channels_last), recipe)  # type: ignore[call-overload]
+    state_file, checkpoint = out / "state.safetensors", out / "model.safetensors"
+    if state_file.exists():
+        state.restore(state_file)
+        logger.info("resuming from step %d", state.step)
+    elif checkpoint.exists():
+        raise InputError(f"{checkpoint} exists and cannot be resumed: choose another --out")
+    else:
+        state.save(state_file)
+    logger.info("training on %d photos, validating on %d", len(training), len(validation))
+
+    network: torch.nn.Module = state.model.train().network
+    if recipe.compile:
+        if where.type == "cpu":
+            use_fast_depthwise(network)
+        network.compile()
+    if workers is None:  # on a CPU, the cores are better spent on the network
+        workers = 0 if where.type == "cpu" else (os.cpu_count() or 1) - 1
+    indices = range(state.step * recipe.batch, recipe.steps * recipe.batch)
+    batches = DataLoader(Samples(training, recipe), recipe.batch, sampler=indices, num_workers=workers)
+    half = _half_precision(where)
+    scaler = torch.amp.GradScaler(where.type, enabled=half == torch.float16)
+    for scenes in batches:
+        scenes = scenes.to(where)
+        with torch.autocast(where.type, half, enabled=half is not None):
+            output = network(state.model.normalise(scenes[..., :3]))
+        loss = total_loss(output.float(), scenes, recipe.loss)
+        if not loss.isfinite():
+            raise ModelError(f"training diverged at step {state.step}: lower the rate")
+        state.set_rates()
+        scaler.scale(loss).backward()
+        scaler.step(state.optimiser)
+        scaler.update()
+        state.optimiser.zero_grad()
+        state.advance()
+        progress(f"training, loss {loss.item():.3f}", state.step, recipe.steps)
+        if state.step % recipe.validate_every == 0 or state.step == recipe.steps:
+            accuracy = validate(state.average, validation)
+            logger.info("step %d: validation F %.4f, MAE %.4f", state.step, accuracy.f, accuracy.mae)
+            state.offer(accuracy.f - accuracy.mae)
+            state.save(state_file)
+            save_checkpoint(state.best, checkpoint)
+    save_checkpoint(state.best, checkpoint)
+    return checkpoint
+
+
+def split(recipe: Recipe) -> tuple[list[Example], list[Example]]:
+    """List the training and the validation examples. A folder named twice is trained on twice."""
+    examples = [one for data in recipe.data for one in labelled_examples(Path(data), recipe.white)]
+    examples += [one for folder in recipe.sharp for one in sharp_examples(Path(folder))]
+    if not examples:
+        raise InputError("nothing to train on: name a dataset folder, or --sharp photos")
+    if recipe.validation_list:
+        lines = read_text(Path(recipe.validation_list)).splitlines()
+        names = {line.strip().lower() for line in lines}
+    else:
+        names = {name.lower() for name in held_out(examples, recipe.validation_share)}
+    training = [one for one in examples if one.name.lower() not in names]
+    validation = list(dict.fromkeys(one for one in examples if one.name.lower() in names))
+    if not training or not validation:
+        raise InputError(
+            f"{len(training)} photos to train on and {len(validation)} to validate on: "
+            "add photos, or check the validation list"
+        )
+    for example in dict.fromkeys(examples):
+        example.load()  # a bad file stops the run now, not an hour into it
+    return training, validation
+
+
+@torch.inference_mode()
+def validate(model: Model, examples: Sequence[Example]) -> Accuracy:
+    """Score a model on held-out photos, at each mask's size."""
+    accuracy, side = Accuracy(), model.info.side
+    for index, example in enumerate(examples):
+        image, truth = validation_case(example, index, side)
+        output = model(torch.from_numpy(fit(image, side))[None].to(model.mean.device))
+        accuracy.add(blur_map(output[0, 0].cpu().numpy(), side, truth.shape), truth)
+    return accuracy
+
+
+def _first_model(recipe: Recipe) -> Model:
+    info = recipe.model_info()
+    if recipe.start == "random" or recipe.start == "imagenet":
+        try:
+            return Model(info, pretrained=recipe.start == "imagenet")
+        except (OSError, RuntimeError) as error:
+            raise ModelError(
+                f"cannot download the ImageNet encoder ({first_line(error)}): "
+                "connect to huggingface.co, or use --start shipped"
+            ) from error
+    start = load_checkpoint(SHIPPED_CHECKPOINT if recipe.start == "shipped" else Path(recipe.start))
+    if dataclasses.replace(start.info, side=info.side, gain=info.gain) != info:
+        raise InputError(
+            f"{recipe.start} is another kind of network ({start.info.network}): repeat the "
+            "--network, --width and --ablation that it was trained with"
+        )
+    model = Model(info)
+    model.load_state_dict(start.state_dict())
+    return model
+
+
+def _device(name: str) -> torch.device:
+    has_gpu = torch.cuda.is_available()
+    if name == "cuda" and not has_gpu:
+        raise InputError("PyTorch sees no GPU: install its CUDA build, or use --device cpu")
+    return torch.device("cuda" if has_gpu and name != "cpu" else "cpu")
+
+
+def _half_precision(device: torch.device) -> torch.dtype | None:
+    """The 16-bit type that this device computes in natively. Emulation is slower than FP32."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.bfloat16 if native else torch.float16
+    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else None

@@ -1,0 +1,120 @@
+"""Every setting of a training run, the two presets, and recipe files."""
+
+import dataclasses
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from msdu_edge.choices import ABLATIONS, NETWORKS, POLARITIES
+from msdu_edge.errors import InputError, first_line
+from msdu_edge.files import read_text
+from msdu_edge.model_info import ModelInfo
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+CHOICES = {
+    "network": NETWORKS,
+    "ablation": ABLATIONS,
+    "white": POLARITIES,
+    "augmentation": ("camera", "flips"),
+    "loss": ("mixed", "iou"),
+    "optimiser": ("adamw", "sgd"),
+}
+MAY_BE_ZERO = ("seed", "weight_decay", "averaging")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The defaults are the `lite` preset. docs/training.md describes each setting."""
+
+    data: tuple[str, ...] = ()
+    sharp: tuple[str, ...] = ()
+    white: str = "blurred"
+    validation_list: str = ""
+    validation_share: float = 0.1
+    network: str = "lite"
+    side: int = 320
+    width: int = 64
+    ablation: str = "none"
+    start: str = "imagenet"  # or "shipped", "random", or a checkpoint's path
+    augmentation: str = "camera"
+    loss: str = "mixed"
+    optimiser: str = "adamw"
+    steps: int = 3000
+    batch: int = 16
+    rate: float = 2e-3
+    encoder_rate: float = 5e-4
+    weight_decay: float = 0.05
+    averaging: float = 0.998
+    compile: bool = False
+    gain: float = 1.0
+    validate_every: int = 250
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            name, value, kind = field.name, getattr(self, field.name), type(field.default)
+            if type(value) is not kind and (kind, type(value)) != (float, int):
+                raise InputError(f"{name} is {value!r}: give a value like {field.default!r}")
+            if name in CHOICES and value not in CHOICES[name]:
+                raise InputError(f"{name} is {value!r}: choose from {', '.join(CHOICES[name])}")
+            if kind in (int, float) and not (value > 0 or (value == 0 and name in MAY_BE_ZERO)):
+                raise InputError(f"{name} is {value}: give a positive number")
+            if name in ("validation_share", "averaging") and value >= 1:
+                raise InputError(f"{name} is {value}: give a number below 1")
+        if self.side % 32 or self.side < 64:
+            raise InputError(f"side is {self.side}: give a multiple of 32, such as 64 or 320")
+        if self.network == "lite" and (self.ablation, self.width) != ("none", Recipe.width):
+            raise InputError("lite has no ablation or width: add --network paper")
+
+    def model_info(self) -> ModelInfo:
+        """Describe the model that this recipe trains. Only synthetic blur can teach a radius."""
+        has_radius = self.augmentation == "camera"
+        return ModelInfo(self.network, self.side, self.width, self.ablation, has_radius, self.gain)
+
+
+# 100 epochs of 5,200 images in batches of 16; the loop cuts SGD's rate after each quarter.
+PAPER: dict[str, Any] = {
+    "side": 256,
+    "start": "random",
+    "augmentation": "flips",
+    "loss": "iou",
+    "optimiser": "sgd",
+    "steps": 32_500,
+    "rate": 0.01,
+    "weight_decay": 5e-4,
+    "averaging": 0.0,
+    "validate_every": 325,
+}
+FINE_TUNING: dict[str, Any] = {"steps": 500, "rate": 3e-4, "encoder_rate": 1e-4}
+
+
+def make_recipe(file: Path | None = None, **settings: Any) -> Recipe:
+    """Lay `settings` over a TOML recipe file, and both over the preset that they imply."""
+    if file is not None:
+        settings = {**_read(file), **settings}
+    if settings.get("network") == "paper":
+        return Recipe(**{**PAPER, **settings})
+    if settings.get("start", "imagenet") not in ("imagenet", "random"):
+        return Recipe(**{**FINE_TUNING, **settings})
+    return Recipe(**settings)
+
+
+def _read(file: Path) -> dict[str, Any]:
+    try:
+        settings = tomllib.loads(read_text(file))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{file} is not valid TOML ({first_line(error)}): fix it") from error
+    known = [field.name for field in dataclasses.fields(Recipe)]
+    for name, value in settings.items():
+        if name not in known:
+            raise InputError(f"{file} has no setting {name!r}: choose from {', '.join(known)}")
+        if name in ("data", "sharp"):
+            settings[name] = tuple(map(str, value if isinstance(value, list) else [value]))
+    if settings.get("validation_list"):
+        settings["validation_list"] = str(file.parent / str(settings["validation_list"]))
+    return settings
