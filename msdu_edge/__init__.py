@@ -1,0 +1,34 @@
+"""Real-time blur maps for camera apps."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from msdu_edge.errors import MsduError
+
+if TYPE_CHECKING:
+    from msdu_edge.detector import BlurDetector
+    from msdu_edge.result import BlurResult
+    from msdu_edge.streams.monitor import BlurMonitor
+    from msdu_edge.streams.picker import best_frames
+    from msdu_edge.streams.sources import open_source
+
+__all__ = ["BlurDetector", "BlurMonitor", "BlurResult", "MsduError", "best_frames", "open_source"]
+
+# Imported on first use, so that `--help` is quick and `doctor` runs on a broken install.
+_HOMES = {
+    "BlurDetector": "detector",
+    "BlurResult": "result",
+    "BlurMonitor": "streams.monitor",
+    "best_frames": "streams.picker",
+    "open_source": "streams.sources",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -4,4 +4,6 @@ BACKENDS = ("auto", "tensorrt", "onnxruntime", "torch")
 PRECISIONS = ("fp32", "fp16", "int8")
 NETWORKS = ("lite", "paper")
 ABLATIONS = ("none", "no-skips", "no-extractors", "undilated")
-POLARITIES = ("blurred", "sharp")
+POLARITIES = ("auto", "blurred", "sharp")
+COLORS = ("bgr", "rgb", "nv12", "yuyv")
+MAX_BATCH = 64

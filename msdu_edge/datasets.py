@@ -1,8 +1,10 @@
 """Folders of photos, with or without masks."""
 
+import logging
+import math
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
@@ -14,6 +16,9 @@ from msdu_edge.images import find_images, read_image
 IMAGE_FOLDERS = ("images", "image", "imgs", "img", "source")
 MASK_FOLDERS = ("masks", "mask", "gt", "labels", "annotations")
 MASK_ENDINGS = ("", "_mask", "-mask", "_gt", "-gt")
+POLARITY_SAMPLE = 24
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -46,8 +51,11 @@ def _read_mask(path: Path) -> np.ndarray:
     return levels > levels.max() / 2
 
 
-def labelled_examples(folder: Path, white: str = "blurred") -> list[Example]:
-    """Pair `folder/images` with `folder/masks` by file stem, whatever its letter case."""
+def labelled_examples(folder: Path, white: str = "auto") -> list[Example]:
+    """Pair `folder/images` with `folder/masks` by file stem, whatever its letter case.
+
+    `white` says what white means in the masks; "auto" tells from where the photos have detail.
+    """
     images, masks = _subfolder(folder, IMAGE_FOLDERS), _subfolder(folder, MASK_FOLDERS)
     mask_files = _by_stem(masks)
     examples = []
@@ -55,8 +63,29 @@ def labelled_examples(folder: Path, white: str = "blurred") -> list[Example]:
         found = [mask_files[stem + end] for end in MASK_ENDINGS if stem + end in mask_files]
         if not found:
             raise InputError(f"{image} has no mask: add one with the same stem to {masks}")
-        examples.append(Example(f"{folder.resolve().name}/{stem}", image, found[0], white))
-    return examples
+        examples.append(Example(f"{folder.resolve().name}/{stem}", image, found[0]))
+    if white == "auto":
+        white = _polarity(folder, examples)
+    return [replace(example, white=white) for example in examples]
+
+
+def _polarity(folder: Path, examples: Sequence[Example]) -> str:
+    votes = []
+    for example in examples[:: math.ceil(len(examples) / POLARITY_SAMPLE)]:
+        image, white = example.load()
+        if 0.02 < white.mean() < 0.98:
+            detail = np.abs(cv2.Laplacian(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), cv2.CV_16S))
+            votes.append(bool(detail[white].mean() > detail[~white].mean()))
+    if sum(votes) <= 0.4 * len(votes):
+        return "blurred"
+    finding = f"white covers the more detailed part of {sum(votes)} of {len(votes)} photos sampled"
+    if len(votes) < 4 or sum(votes) < 0.75 * len(votes):
+        raise InputError(
+            f"the masks of {folder} may be inverted ({finding}): "
+            "say what white means with --white sharp or --white blurred"
+        )
+    logger.warning("%s: %s, so white is read as sharp; --white overrides this", folder, finding)
+    return "sharp"
 
 
 def sharp_examples(folder: Path) -> list[Example]:

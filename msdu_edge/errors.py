@@ -20,6 +20,10 @@ class BackendError(MsduError):
     """A backend that cannot run on this device."""
 
 
+class SourceError(MsduError):
+    """A video, camera or stream that cannot be read."""
+
+
 def first_line(error: BaseException) -> str:
     """Shorten another library's message so that it fits inside one of ours."""
     return (str(error).strip() or type(error).__name__).splitlines()[0]

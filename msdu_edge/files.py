@@ -1,5 +1,6 @@
 """Writing files so that a kill or a full disk never leaves half of one."""
 
+import math
 import os
 import uuid
 from collections.abc import Iterator
@@ -9,14 +10,19 @@ from pathlib import Path
 from msdu_edge.errors import InputError
 
 
+def draft_path(path: Path) -> Path:
+    """A hidden, unused name beside `path`, with the same suffix."""
+    return path.parent / f".{uuid.uuid4().hex}{path.suffix}"
+
+
 @contextmanager
-def staged(path: Path) -> Iterator[Path]:
-    """Yield a hidden path beside `path`, which replaces it only if the block succeeds."""
-    draft = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
+def _draft_of(path: Path) -> Iterator[Path]:
+    draft = draft_path(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield draft
-        os.replace(draft, path)
+    except BrokenPipeError:  # the reader of stdout left; nothing is wrong with this file
+        raise
     except OSError as error:
         raise InputError(
             f"cannot write {path} ({error.strerror}): choose a writable place with free space"
@@ -24,6 +30,14 @@ def staged(path: Path) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+@contextmanager
+def staged(path: Path) -> Iterator[Path]:
+    """Yield a hidden path beside `path`, which replaces it only if the block succeeds."""
+    with _draft_of(path) as draft:
+        yield draft
+        draft.replace(path)
 
 
 def write_file(path: Path, data: bytes, durable: bool = True) -> None:
@@ -35,9 +49,19 @@ def write_file(path: Path, data: bytes, durable: bool = True) -> None:
             os.fsync(file.fileno())
 
 
-def read_file(path: Path) -> bytes:
-    """Read a whole file, with an error that names it."""
+def check_writable(path: Path) -> None:
+    """Fail now, not after a long job, if `path` cannot be written."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder: name a file")
+    with _draft_of(path) as draft:
+        draft.touch()
+
+
+def read_file(path: Path, limit: float = math.inf) -> bytes:
+    """Read a whole file of at most `limit` bytes, with an error that names it."""
     try:
+        if path.stat().st_size > limit:
+            raise InputError(f"{path} is over the limit of {limit:,} bytes: save a smaller copy")
         return path.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {path} ({error.strerror}): check the path") from error

@@ -26,9 +26,13 @@ class ModelInfo:
     has_radius: bool = True
     gain: float = 1.0  # multiplies the blur logit after training, which sharpens the map
     resize: str = RESIZE_NAME
-    mean: tuple[float, ...] = (0.485, 0.456, 0.406)  # RGB, of pixels scaled to 0..1
-    std: tuple[float, ...] = (0.229, 0.224, 0.225)
+    # The network sees (pixel - offset) * scale. One pair for all channels makes the pixels
+    # themselves a quantised tensor, so INT8 graphs take them without loss or conversion.
+    offset: int = 128
+    scale: float = 1 / 64
     precision: str = "fp32"
+    target: str = ""  # of an INT8 graph: "cpu" or "tensorrt"
+    weights: str = ""  # of an exported model: the SHA-256 of its checkpoint
     ranges: Mapping[str, list[float]] = field(default_factory=dict)  # tensor: [low, high]
     format_version: int = FORMAT_VERSION
 
@@ -50,9 +54,21 @@ class ModelInfo:
                     f"{source} has format version {fields['format_version']} and this release "
                     f"reads up to {FORMAT_VERSION}: upgrade msdu-edge"
                 )
-            return cls(**{**fields, "mean": tuple(fields["mean"]), "std": tuple(fields["std"])})
+            return cls(**fields)
         except (ValueError, TypeError, KeyError) as error:
             raise damaged(source, error) from error
+
+
+def file_kind(path: Path) -> str:
+    """Tell "checkpoint", "engine" and "onnx" apart by content, whatever the file is called."""
+    try:
+        with path.open("rb") as file:
+            start = file.read(48)
+    except OSError as error:
+        raise ModelError(f"cannot read {path} ({error.strerror}): check the path") from error
+    if start.startswith(b"PK") and b"header.json" in start:
+        return "engine"
+    return "checkpoint" if start[8:10] == b'{"' else "onnx"
 
 
 def damaged(source: Path, error: Exception) -> ModelError:

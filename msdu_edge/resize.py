@@ -1,7 +1,7 @@
 """The one definition of how a frame becomes the network's square input.
 
 Each axis is treated alone. One that is longer than the network's side is halved by averaging
-until it is under three sides long, taken bilinearly to two sides, and halved once more. No step
+until it is at most three sides long, taken bilinearly to two sides, and halved once more. No step
 shrinks by more than two, so every pixel counts. A shorter axis is mirrored out to the side,
 because enlarging it would add blur.
 """
@@ -39,7 +39,7 @@ def plan_axis(length: int, side: int) -> AxisPlan:
     if length <= side:
         return AxisPlan(length, 1, length, length)
     box = 1
-    while length // box >= 3 * side:
+    while length // box > 3 * side:
         box *= 2
     return AxisPlan(length, box, 2 * side, side)
 

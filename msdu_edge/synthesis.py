@@ -88,7 +88,9 @@ def add_timestamp(image: np.ndarray, rng: Generator) -> np.ndarray:
     """Burn a crisp date, and sometimes a camera's name, into the top or bottom margin."""
     image = image.copy()
     height, width = image.shape[:2]
-    date = "20{:02}-{:02}-{:02} {:02}:{:02}:{:02}".format(*rng.integers(1, [40, 13, 29, 24, 60, 60]))
+    date = "20{:02}-{:02}-{:02} {:02}:{:02}:{:02}".format(
+        *rng.integers(1, [40, 13, 29, 24, 60, 60])
+    )
     font, weight = int(rng.choice([0, 2, 3])), int(rng.integers(1, 3)) * max(1, height // 400)
     size = cv2.getFontScaleFromHeight(font, max(8, int(height * rng.uniform(0.02, 0.07))))
     colour = [(255, 255, 255), (255, 255, 255), (0, 230, 255), (0, 255, 0)][rng.integers(4)]

@@ -4,25 +4,42 @@ Subcommands import the library inside their bodies, so that `--help` loads nothi
 """
 
 import logging
+import os
+import signal
+import sys
+from typing import Any
 
 import click
 
-from msdu_edge.cli import train
-from msdu_edge.cli.terminal import StderrHandler
+from msdu_edge.cli import (
+    bench,
+    build,
+    calibrate,
+    detect,
+    doctor,
+    evaluate,
+    export,
+    pick,
+    train,
+    watch,
+)
+from msdu_edge.cli.terminal import StderrHandler, echo_error
 from msdu_edge.errors import MsduError
 
 
 class _Group(click.Group):
-    def invoke(self, ctx: click.Context) -> object:
+    def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except MsduError as error:
-            raise click.ClickException(str(error)) from error
+            echo_error(str(error))
+            raise SystemExit(1) from error
+        except MemoryError as error:
+            echo_error("out of memory: use smaller pictures, a smaller batch or --threads 1")
+            raise SystemExit(1) from error
         except click.UsageError as error:
-            command = (error.ctx or ctx).command_path
-            brief = click.ClickException(f"{error.format_message()} See '{command} --help'.")
-            brief.exit_code = error.exit_code  # type: ignore[misc]
-            raise brief from error
+            echo_error(f"{error.format_message()} See '{(error.ctx or ctx).command_path} --help'.")
+            raise SystemExit(2) from error
 
 
 @click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"]})
@@ -32,7 +49,12 @@ def main() -> None:
     logger = logging.getLogger("msdu_edge")
     logger.setLevel(logging.INFO)
     logger.handlers = [StderrHandler()]
+    # We report each failure in one line; these would repeat it, some with the source's URL.
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    # Unwind on SIGTERM as on Ctrl-C, so that no draft of an output is left behind.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
 
-for _module in (train,):
+for _module in (detect, watch, pick, train, evaluate, export, calibrate, build, bench, doctor):
     main.add_command(_module.command)

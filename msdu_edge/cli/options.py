@@ -1,16 +1,68 @@
 """Options that several commands share."""
 
+import math
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import click
 
-from msdu_edge.choices import POLARITIES
+from msdu_edge.choices import BACKENDS, POLARITIES, PRECISIONS
 
-PATH = click.Path(path_type=Path)
+Command = Callable[..., None]
+
+
+class _Positive(click.ParamType):
+    name = "number"
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float:
+        number = click.FLOAT.convert(value, param, ctx)
+        if not 0 < number < math.inf:
+            self.fail(f"{value} is not a positive number.", param, ctx)
+        return number
+
+
+class _Box(click.ParamType):
+    name = "x1,y1,x2,y2"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        box = tuple(click.INT.convert(part, param, ctx) for part in value.split(","))
+        if len(box) != 4 or box[0] >= box[2] or box[1] >= box[3]:
+            self.fail("give two corners in pixels, such as 100,50,400,300.", param, ctx)
+        return box
+
+
+PATH = click.Path(path_type=Path, readable=False)  # the library reports each bad file, and goes on
 COUNT = click.IntRange(min=1)
+POSITIVE = _Positive()
 
+model = click.option("--model", type=PATH, help="A model file.  [default: the shipped model]")
+backend = click.option("--backend", type=click.Choice(BACKENDS), default="auto", show_default=True)
+precision = click.option(
+    "--precision", type=click.Choice(("auto", *PRECISIONS)), default="auto", show_default=True
+)
+threads = click.option("--threads", type=COUNT, help="CPU threads.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
+region = click.option("--region", type=_Box(), help="Judge only this box, in pixels.")
+reports = click.option(
+    "--out", type=PATH, default="reports", show_default=True, help="Folder for the plots and JSON."
+)
 white = click.option(
     "--white",
     type=click.Choice(POLARITIES),
-    help="What white means in the masks.  [default: blurred]",
+    help="What white means in the masks.  [default: told from the photos]",
 )
+folder_fps = click.option(
+    "--fps",
+    type=POSITIVE,
+    default=30.0,
+    show_default=True,
+    help="Frame rate of a folder of photos.",
+)
+
+
+def detector(command: Command) -> Command:
+    """Add the options that `BlurDetector` takes."""
+    return model(backend(precision(threads(command))))

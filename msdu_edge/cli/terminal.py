@@ -1,14 +1,35 @@
-"""Progress and logs on stderr, and tables on stdout."""
+"""Results on stdout; progress, logs and errors on stderr; and the signals that stop a job."""
 
 import logging
+import re
+import signal
 import sys
+import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from msdu_edge.progress import Progress
+from msdu_edge.redact import redact
 
 SECONDS_BETWEEN_LINES = 30
+# A file's name could otherwise move the cursor, start a new line, or fail to encode.
+UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def printable(line: str) -> str:
+    """The line with its control characters spelt out."""
+    return UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], line)
+
+
+def echo(line: str) -> None:
+    """Print one line of results at once, so that a pipe sees it as it happens."""
+    print(printable(line), flush=True)
+
+
+def echo_error(message: str) -> None:
+    """Report one failed input."""
+    print(f"Error: {printable(redact(message))}", file=sys.stderr, flush=True)
 
 
 class StderrHandler(logging.Handler):
@@ -16,13 +37,49 @@ class StderrHandler(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        print(prefix + record.getMessage(), file=sys.stderr, flush=True)
+        print(prefix + printable(record.getMessage()), file=sys.stderr, flush=True)
 
 
 @contextmanager
-def progress_bar() -> Iterator[Progress]:
-    """A bar on a terminal; in a log file, a line now and then."""
+def stop_on_signals() -> Iterator[threading.Event]:
+    """Turn Ctrl-C and SIGTERM into an event, so that the job can finish its outputs."""
+    stop = threading.Event()
+
+    def ask_to_stop(*_: object) -> None:
+        # From a thread, because the interrupted code may hold the event's own lock.
+        threading.Thread(target=stop.set).start()
+
+    before = {one: signal.signal(one, ask_to_stop) for one in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield stop
+    finally:
+        for one, handler in before.items():
+            signal.signal(one, handler)
+
+
+@contextmanager
+def status_line(describe: Callable[[], str]) -> Iterator[None]:
+    """On a terminal, keep `describe()` up to date below the output."""
     if not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+    from rich.live import Live
+    from rich.text import Text
+
+    with Live(
+        get_renderable=lambda: Text("\n".join(map(printable, describe().split("\n")))),
+        console=Console(stderr=True, soft_wrap=True),
+        transient=True,
+        redirect_stdout=sys.stdout.isatty(),
+    ):
+        yield
+
+
+@contextmanager
+def progress_bar(shown: bool = True) -> Iterator[Progress]:
+    """A bar on a terminal; in a log file, a line now and then."""
+    if not (shown and sys.stderr.isatty()):
         yield _progress_lines()
         return
     from rich import progress as rich
@@ -36,7 +93,7 @@ def progress_bar() -> Iterator[Progress]:
         rich.TimeElapsedColumn(),
         rich.TimeRemainingColumn(),
     )
-    console = Console(stderr=True)
+    console = Console(stderr=True, soft_wrap=True)
     with rich.Progress(
         *columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty()
     ) as bar:
@@ -58,8 +115,8 @@ def _progress_lines() -> Progress:
     return report
 
 
-def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
     """Lay out text in columns. A row with fewer cells runs on past its last one."""
     full = [row for row in (header, *rows) if len(row) == len(header)]
-    widths = [max(map(len, column)) for column in zip(*full, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in (header, *rows))
+    widths = [max(map(len, column)) for column in zip(*full, strict=True)] + [0]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in (header, *rows)]

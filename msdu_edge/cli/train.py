@@ -7,7 +7,7 @@ import click
 
 from msdu_edge.choices import ABLATIONS, NETWORKS
 from msdu_edge.cli import options
-from msdu_edge.cli.terminal import progress_bar
+from msdu_edge.cli.terminal import echo, progress_bar
 from msdu_edge.errors import require
 
 
@@ -40,4 +40,4 @@ def command(
 
     given = {name: value for name, value in settings.items() if value not in (None, ())}
     with progress_bar() as progress:
-        click.echo(train(make_recipe(recipe_file, **given), out, device, workers, progress))
+        echo(str(train(make_recipe(recipe_file, **given), out, device, workers, progress)))

@@ -14,7 +14,7 @@ TEXTURE_WIDTH = 32
 
 
 class Lite(nn.Module):
-    """Normalised RGB, N×3×S×S, to the blur logit (and the radius code), N×outputs×S/4×S/4.
+    """Normalised BGR, N×3×S×S, to the blur logit (and the radius code), N×outputs×S/4×S/4.
 
     Every operator has an INT8 kernel in ONNX Runtime and TensorRT: no squeeze-and-excite, no
     hard-swish, and nearest-neighbour enlargement only.
@@ -24,6 +24,8 @@ class Lite(nn.Module):
         super().__init__()
         encoder = timm.create_model(ENCODER, pretrained=pretrained)
         stem = [encoder.get_submodule(name) for name in ("conv_stem", "bn1")]
+        kernels = encoder.get_parameter("conv_stem.weight")
+        kernels.data = kernels.data.flip(1)  # pretrained on RGB
         blocks = list(encoder.get_submodule("blocks").children())
         stages = [stem + blocks[:2], blocks[2:3], blocks[3:5], blocks[5:6]]
         self.encoder = nn.ModuleList(nn.Sequential(*stage) for stage in stages)

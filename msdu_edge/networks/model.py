@@ -8,8 +8,9 @@ import safetensors.torch
 import torch
 from torch import nn
 
+from msdu_edge.errors import ModelError
 from msdu_edge.files import write_file
-from msdu_edge.model_info import ModelInfo, damaged
+from msdu_edge.model_info import ModelInfo, damaged, file_kind
 from msdu_edge.networks.lite import Lite
 from msdu_edge.networks.paper import Paper
 
@@ -17,8 +18,6 @@ from msdu_edge.networks.paper import Paper
 class Model(nn.Module):
     """uint8 N×S×S×3 BGR to float N×C×G×G: the blur logit, then the radius code if it has one."""
 
-    mean: torch.Tensor
-    scale: torch.Tensor
     gain: torch.Tensor
 
     def __init__(self, info: ModelInfo, pretrained: bool = False) -> None:
@@ -30,17 +29,12 @@ class Model(nn.Module):
             if info.network == "lite"
             else Paper(info.width, outputs, info.ablation)
         )
-        constants = {
-            "mean": [255 * mean for mean in info.mean],
-            "scale": [1 / (255 * std) for std in info.std],
-            "gain": [info.gain, 1.0][:outputs],
-        }
-        for name, values in constants.items():
-            self.register_buffer(name, torch.tensor(values).view(1, -1, 1, 1), persistent=False)
+        gain = torch.tensor([info.gain, 1.0][:outputs]).view(1, -1, 1, 1)
+        self.register_buffer("gain", gain, persistent=False)
 
     def normalise(self, pixels: torch.Tensor) -> torch.Tensor:
-        """uint8 N×S×S×3 BGR to the network's float N×3×S×S RGB."""
-        return (pixels.float().flip(3).permute(0, 3, 1, 2) - self.mean) * self.scale
+        """uint8 N×S×S×3 BGR to the network's float N×3×S×S BGR."""
+        return ((pixels.float() - self.info.offset) * self.info.scale).permute(0, 3, 1, 2)
 
     def forward(self, pixels: torch.Tensor) -> torch.Tensor:
         return self.network(self.normalise(pixels)) * self.gain
@@ -72,6 +66,10 @@ def save_checkpoint(model: Model, path: Path) -> None:
 
 def load_checkpoint(path: Path) -> Model:
     """Rebuild a stored model, ready for inference on the CPU."""
+    if file_kind(path) != "checkpoint":
+        raise ModelError(
+            f"{path} is not a checkpoint: name a model.safetensors from msdu-edge train"
+        )
     tensors, metadata = read_tensors(path)
     model = Model(ModelInfo.from_metadata(metadata, path))
     try:

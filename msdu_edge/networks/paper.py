@@ -24,7 +24,7 @@ def _extractor(width: int, level: int, dilated: bool) -> nn.Sequential:
 
 
 class Paper(nn.Module):
-    """Normalised RGB, N×3×S×S, to the blur logit (and the radius code), N×outputs×S×S.
+    """Normalised BGR, N×3×S×S, to the blur logit (and the radius code), N×outputs×S×S.
 
     The paper gives no widths: the U-Net's double from `width` at each level, and the extractors
     keep it. One logit stands for its two-class softmax, which is the same function.

@@ -103,7 +103,9 @@ def _blob(height: int, width: int, rng: Generator) -> np.ndarray:
     """A random smooth shape, as uint8 opacity."""
     field = rng.random((rng.integers(3, 7), rng.integers(3, 7)), np.float32)
     level = np.quantile(field, rng.uniform(0.4, 0.85))
-    return (cv2.resize(field, (width, height), interpolation=cv2.INTER_CUBIC) > level) * np.uint8(255)
+    return (cv2.resize(field, (width, height), interpolation=cv2.INTER_CUBIC) > level) * np.uint8(
+        255
+    )
 
 
 def _pasted(back: np.ndarray, front: np.ndarray, side: int, rng: Generator) -> np.ndarray:

@@ -28,7 +28,11 @@ logger = logging.getLogger(__name__)
 
 
 def train(
-    recipe: Recipe, out: Path, device: str = "auto", workers: int | None = None, progress: Progress = silent
+    recipe: Recipe,
+    out: Path,
+    device: str = "auto",
+    workers: int | None = None,
+    progress: Progress = silent,
 ) -> Path:
     """Train into the folder `out`, resuming the run that it holds. Return the checkpoint's path.
 
@@ -56,7 +60,9 @@ def train(
     if workers is None:  # on a CPU, the cores are better spent on the network
         workers = 0 if where.type == "cpu" else (os.cpu_count() or 1) - 1
     indices = range(state.step * recipe.batch, recipe.steps * recipe.batch)
-    batches = DataLoader(Samples(training, recipe), recipe.batch, sampler=indices, num_workers=workers)
+    batches = DataLoader(
+        Samples(training, recipe), recipe.batch, sampler=indices, num_workers=workers
+    )
     half = _half_precision(where)
     scaler = torch.amp.GradScaler(where.type, enabled=half == torch.float16)
     for scenes in batches:
@@ -75,7 +81,9 @@ def train(
         progress(f"training, loss {loss.item():.3f}", state.step, recipe.steps)
         if state.step % recipe.validate_every == 0 or state.step == recipe.steps:
             accuracy = validate(state.average, validation)
-            logger.info("step %d: validation F %.4f, MAE %.4f", state.step, accuracy.f, accuracy.mae)
+            logger.info(
+                "step %d: validation F %.4f, MAE %.4f", state.step, accuracy.f, accuracy.mae
+            )
             state.offer(accuracy.f - accuracy.mae)
             state.save(state_file)
             save_checkpoint(state.best, checkpoint)
@@ -112,7 +120,7 @@ def validate(model: Model, examples: Sequence[Example]) -> Accuracy:
     accuracy, side = Accuracy(), model.info.side
     for index, example in enumerate(examples):
         image, truth = validation_case(example, index, side)
-        output = model(torch.from_numpy(fit(image, side))[None].to(model.mean.device))
+        output = model(torch.from_numpy(fit(image, side))[None].to(model.gain.device))
         accuracy.add(blur_map(output[0, 0].cpu().numpy(), side, truth.shape), truth)
     return accuracy
 

@@ -1,20 +1,14 @@
 """Every setting of a training run, the two presets, and recipe files."""
 
 import dataclasses
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from msdu_edge.choices import ABLATIONS, NETWORKS, POLARITIES
-from msdu_edge.errors import InputError, first_line
-from msdu_edge.files import read_text
+from msdu_edge.errors import InputError
 from msdu_edge.model_info import ModelInfo
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
+from msdu_edge.settings import check_settings, read_settings
 
 CHOICES = {
     "network": NETWORKS,
@@ -33,7 +27,7 @@ class Recipe:
 
     data: tuple[str, ...] = ()
     sharp: tuple[str, ...] = ()
-    white: str = "blurred"
+    white: str = "auto"
     validation_list: str = ""
     validation_share: float = 0.1
     network: str = "lite"
@@ -56,16 +50,9 @@ class Recipe:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        for field in dataclasses.fields(self):
-            name, value, kind = field.name, getattr(self, field.name), type(field.default)
-            if type(value) is not kind and (kind, type(value)) != (float, int):
-                raise InputError(f"{name} is {value!r}: give a value like {field.default!r}")
-            if name in CHOICES and value not in CHOICES[name]:
-                raise InputError(f"{name} is {value!r}: choose from {', '.join(CHOICES[name])}")
-            if kind in (int, float) and not (value > 0 or (value == 0 and name in MAY_BE_ZERO)):
-                raise InputError(f"{name} is {value}: give a positive number")
-            if name in ("validation_share", "averaging") and value >= 1:
-                raise InputError(f"{name} is {value}: give a number below 1")
+        check_settings(self, CHOICES, MAY_BE_ZERO)
+        if max(self.validation_share, self.averaging) >= 1:
+            raise InputError("validation_share and averaging are shares: give numbers below 1")
         if self.side % 32 or self.side < 64:
             raise InputError(f"side is {self.side}: give a multiple of 32, such as 64 or 320")
         if self.network == "lite" and (self.ablation, self.width) != ("none", Recipe.width):
@@ -105,16 +92,10 @@ def make_recipe(file: Path | None = None, **settings: Any) -> Recipe:
 
 
 def _read(file: Path) -> dict[str, Any]:
-    try:
-        settings = tomllib.loads(read_text(file))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{file} is not valid TOML ({first_line(error)}): fix it") from error
-    known = [field.name for field in dataclasses.fields(Recipe)]
-    for name, value in settings.items():
-        if name not in known:
-            raise InputError(f"{file} has no setting {name!r}: choose from {', '.join(known)}")
-        if name in ("data", "sharp"):
-            settings[name] = tuple(map(str, value if isinstance(value, list) else [value]))
+    settings = read_settings(file, [field.name for field in dataclasses.fields(Recipe)])
+    for name in {"data", "sharp"} & set(settings):
+        folders = settings[name]
+        settings[name] = tuple(map(str, folders if isinstance(folders, list) else [folders]))
     if settings.get("validation_list"):
         settings["validation_list"] = str(file.parent / str(settings["validation_list"]))
     return settings

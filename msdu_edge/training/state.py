@@ -116,6 +116,9 @@ def _optimiser(model: Model, recipe: Recipe) -> torch.optim.Optimizer:
         decay = recipe.weight_decay if parameter.ndim > 1 else 0.0
         groups.setdefault((rate, decay), []).append(parameter)
     return torch.optim.AdamW(
-        [{"params": group, "peak": key[0], "weight_decay": key[1]} for key, group in groups.items()],
+        [
+            {"params": group, "peak": key[0], "weight_decay": key[1]}
+            for key, group in groups.items()
+        ],
         fused=True,
     )

@@ -1,0 +1,1 @@
+"""One interface over TensorRT, ONNX Runtime and the PyTorch reference."""

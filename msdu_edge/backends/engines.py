@@ -1,0 +1,83 @@
+"""Getting a checked engine: from the cache, or by building one."""
+
+import logging
+from dataclasses import asdict
+from pathlib import Path
+
+from msdu_edge.backends.tensor_rt import TensorRTBackend
+from msdu_edge.compiler import cache
+from msdu_edge.compiler.builder import BuildOptions, build_engine
+from msdu_edge.compiler.engine import Engine
+from msdu_edge.compiler.graph import Graph
+from msdu_edge.compiler.toolkit import load_toolkit
+from msdu_edge.cuda.driver import Context, find_gpu
+from msdu_edge.errors import BackendError, InputError, ModelError
+from msdu_edge.files import check_writable, write_file
+from msdu_edge.progress import Progress, silent
+
+logger = logging.getLogger(__name__)
+
+
+def gpu_problem() -> str | None:
+    """Why there is no usable GPU, or None if there is one."""
+    try:
+        find_gpu()
+    except BackendError as error:
+        return str(error)
+    return None
+
+
+def open_cached(model: Graph, precision: str) -> TensorRTBackend | None:
+    """The fastest cached engine that loads and is right, if there is one."""
+    precisions = model.precisions() if precision == "auto" else [precision]
+    for path in cache.cached_engines(model, load_toolkit(), precisions):
+        try:
+            return TensorRTBackend(Engine.read(path))
+        except (ModelError, InputError) as error:
+            logger.warning("ignoring the cached engine %s: %s", path, error)
+    return None
+
+
+def open_or_build(model: Graph, precision: str) -> TensorRTBackend:
+    """A cached engine, or else a new one, which is served even if it cannot be cached."""
+    find_gpu()
+    if backend := open_cached(model, precision):
+        return backend
+    options = BuildOptions(default_precision(model) if precision == "auto" else precision)
+    with Context().current():
+        engine = build_engine(model, options)
+    backend = TensorRTBackend(engine)
+    try:
+        write_file(cache.engine_path(model, load_toolkit(), engine.options), engine.to_bytes())
+    except InputError as error:
+        logger.warning("the engine will be built again next time: %s", error)
+    return backend
+
+
+def default_precision(model: Graph) -> str:
+    """FP16, unless the file is already in another reduced precision."""
+    return "fp16" if model.info.precision == "fp32" else model.info.precision
+
+
+def build(
+    model: Graph, options: BuildOptions, out: Path | None, progress: Progress = silent
+) -> Path:
+    """Put a checked engine in the cache, or in the file `out`, and return its path."""
+    cached = cache.engine_path(model, load_toolkit(), asdict(options))
+    path = out or cached
+    check_writable(path)
+    try:
+        engine = _checked(Engine.read(cached))
+        logger.info("using the cached engine")
+    except (ModelError, InputError):
+        engine = _checked(build_engine(model, options, progress))
+    write_file(path, engine.to_bytes())
+    return path
+
+
+def _checked(engine: Engine) -> Engine:
+    if gpu_problem():
+        logger.warning("there is no GPU here to run the engine; it is checked when first opened")
+    else:
+        TensorRTBackend(engine).close()
+    return engine

@@ -1,0 +1,56 @@
+"""ONNX Runtime, on the CPU or through its CUDA provider."""
+
+import numpy as np
+import onnx
+import onnxruntime
+
+from msdu_edge.backends.base import Backend
+from msdu_edge.compiler.graph import INPUT, Graph
+from msdu_edge.errors import BackendError, ModelError, first_line
+from msdu_edge.parallel import usable_cores
+
+CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+
+
+def has_cuda_provider() -> bool:
+    """Whether onnxruntime-gpu is the installed build."""
+    return CUDA in onnxruntime.get_available_providers()
+
+
+def open_session(
+    proto: onnx.ModelProto, threads: int | None = None, provider: str = CPU
+) -> onnxruntime.InferenceSession:
+    """A session that is fast during a frame and idle between frames."""
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4  # failures reach the caller as exceptions
+    options.intra_op_num_threads = threads or usable_cores()
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    # Without VNNI, x86 saturates on signed 8-bit kernels; this makes them unsigned there alone.
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    if provider == CUDA and hasattr(onnxruntime, "preload_dlls"):
+        onnxruntime.preload_dlls()
+    try:
+        session = onnxruntime.InferenceSession(
+            proto.SerializeToString(), options, [provider], enable_fallback=False
+        )
+    except Exception as error:  # its exceptions share no narrower base
+        raise ModelError(
+            f"ONNX Runtime cannot load the model ({first_line(error)}): export it again"
+        ) from error
+    if provider not in session.get_providers():
+        raise BackendError("ONNX Runtime's CUDA provider did not start: run msdu-edge doctor")
+    return session
+
+
+class OnnxRuntimeBackend(Backend):
+    """Runs a graph as it is."""
+
+    name = "onnxruntime"
+
+    def __init__(self, graph: Graph, threads: int | None = None, provider: str = CPU) -> None:
+        self.info = graph.info
+        self.device, self.max_batch = ("cuda", 8) if provider == CUDA else ("cpu", 1)
+        self._session = open_session(graph.proto, threads, provider)
+
+    def forward(self, pixels: np.ndarray) -> np.ndarray:
+        return self._session.run(None, {INPUT: pixels})[0]

@@ -1,0 +1,70 @@
+"""`msdu-edge bench`."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import click
+
+from msdu_edge.choices import MAX_BATCH, PRECISIONS
+from msdu_edge.cli import options
+from msdu_edge.cli.terminal import echo, progress_bar, table
+
+SIZES = {"480p": "640x480", "720p": "1280x720", "1080p": "1920x1080", "4k": "3840x2160"}
+
+
+def _size(context: click.Context, option: click.Parameter, text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"([1-9]\d*)[x×]([1-9]\d*)", SIZES.get(text.lower(), text.lower()))
+    if not found:
+        raise click.BadParameter(f"give WIDTHxHEIGHT or one of {', '.join(SIZES)}.")
+    return int(found[1]), int(found[2])
+
+
+@click.command("bench")
+@click.option(
+    "--engine", "engines", type=click.Choice(PRECISIONS), multiple=True, help="Repeatable."
+)
+@click.option("--data", type=options.PATH, help="A folder with images/ and masks/.")
+@click.option("--size", default="1080p", callback=_size, show_default=True, help="Or WIDTHxHEIGHT.")
+@click.option("--batch", type=click.IntRange(1, MAX_BATCH), default=1, show_default=True)
+@click.option("--seconds", type=options.POSITIVE, default=2.0, help="Time spent timing each row.")
+@options.as_json
+@options.reports
+@options.white
+@options.model
+@options.backend
+@options.threads
+def command(
+    engines: tuple[str, ...],
+    data: Path | None,
+    as_json: bool,
+    out: Path,
+    white: str | None,
+    **settings: Any,
+) -> None:
+    """Compare latency and accuracy with the PyTorch reference."""
+    from msdu_edge.datasets import labelled_examples
+    from msdu_edge.diagnosis.facts import gather
+    from msdu_edge.evaluation.bench import Trial, bench
+    from msdu_edge.evaluation.bench_report import cells, write_report
+    from msdu_edge.files import check_writable
+    from msdu_edge.frames import check_size
+
+    (width, height), batch = settings["size"], settings["batch"]
+    check_size(height, width, "--size")
+    examples = labelled_examples(data, white or "auto") if data else []
+    check_writable(out / "bench.json")
+    with progress_bar() as progress:
+        trial = Trial(precision="auto", examples=examples, **settings)
+        rows = bench(trial, engines or ("auto",), progress)
+    scored = (
+        str(data) if data else "a small set made from the bundled pictures (--data takes yours)"
+    )
+    conditions = {"size": [width, height], "batch": batch, "data": scored, "device": gather().found}
+    write_report(rows, conditions, out)
+    for line in map(json.dumps, rows) if as_json else table(*cells(rows)):
+        echo(line)
+    click.echo(f"Latency is from {batch} × {width}×{height} frame to verdict.", err=True)
+    click.echo(f"F and MAE are on {scored}.\nbench.json and bench.png are in {out}", err=True)
+    raise SystemExit(int(any("error" in row for row in rows[1:] or rows)))

@@ -1,0 +1,31 @@
+"""`msdu-edge calibrate`."""
+
+from pathlib import Path
+
+import click
+
+from msdu_edge.cli import options
+from msdu_edge.cli.terminal import echo, progress_bar
+
+
+@click.command("calibrate")
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+@click.option("--out", type=options.PATH, default="calibrated.onnx", show_default=True)
+@options.model
+def command(paths: tuple[str, ...], out: Path, model: Path | None) -> None:
+    """Make a new model file whose INT8 ranges come from your own photos or video."""
+    from msdu_edge.compiler.graph import Graph
+    from msdu_edge.conversion.calibration import calibrate
+    from msdu_edge.files import check_writable, write_file
+    from msdu_edge.model_info import SHIPPED_MODEL
+    from msdu_edge.streams.sources import recorded_images
+
+    model = model or SHIPPED_MODEL
+    if out.suffix.lower() != ".onnx" or out.resolve() == model.resolve():
+        raise click.UsageError("--out takes a new file name that ends in .onnx.")
+    check_writable(out)
+    with progress_bar() as progress:
+        calibrated, gaps = calibrate(Graph.read(model), recorded_images(paths), progress)
+    write_file(out, calibrated.to_bytes())
+    errors = ", ".join(f"{gap:.2g} for {target}" for target, gap in gaps.items())
+    echo(f"{out}  INT8's mean error against FP32: {errors}")

@@ -1,0 +1,80 @@
+"""`msdu-edge detect`."""
+
+import json
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import click
+
+from msdu_edge.cli import options
+from msdu_edge.cli.terminal import echo, echo_error, progress_bar
+
+
+@click.command("detect")
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=options.PATH)
+@options.as_json
+@click.option("--out", type=options.PATH, help="Folder for each photo's map and overlay.")
+@click.option("--csv", "csv_file", type=options.PATH, help="Also write the results to a .csv file.")
+@click.option("--sheet", type=options.PATH, help="Write an .html contact sheet sorted by blur.")
+@click.option("--fine", is_flag=True, help="Look at full resolution, for a slight miss of focus.")
+@options.region
+@options.detector
+def command(
+    paths: tuple[Path, ...],
+    as_json: bool,
+    out: Path | None,
+    csv_file: Path | None,
+    sheet: Path | None,
+    fine: bool,
+    region: tuple[int, int, int, int] | None,
+    threads: int | None,
+    **choices: Any,
+) -> None:
+    """Score photos, or folders of them. No photo is ever changed, moved or deleted."""
+    for option, file, endings in (
+        ("--csv", csv_file, (".csv",)),
+        ("--sheet", sheet, (".html", ".htm")),
+    ):
+        if file and file.suffix.lower() not in endings:  # so that a slip cannot replace a photo
+            raise click.UsageError(f"{option} takes a file name that ends in {endings[0]}.")
+    from msdu_edge.detector import BlurDetector
+    from msdu_edge.files import check_writable
+    from msdu_edge.parallel import usable_cores
+    from msdu_edge.reports.contact_sheet import contact_sheet
+    from msdu_edge.reports.records import RESULT_COLUMNS, csv_rows, summary
+    from msdu_edge.streams.photos import judge_photos, list_photos
+
+    photos, errors = list_photos(paths, out)
+    failed = bool(errors)
+    for error in errors:
+        echo_error(error)
+    if out:
+        check_writable(out / "map.png")
+    cores = threads or usable_cores()
+    workers = max(1, min(cores, len(photos)))  # a photo to a core beats every core on each photo
+    with ExitStack() as stack:
+        detector = stack.enter_context(BlurDetector(threads=cores // workers, **choices))
+        columns = ("source", *RESULT_COLUMNS, "error")
+        add_row = stack.enter_context(csv_rows(csv_file, columns)) if csv_file else None
+        add_card = stack.enter_context(contact_sheet(sheet)) if sheet else None
+        progress = stack.enter_context(progress_bar(shown=len(photos) > 1))
+        judged = judge_photos(photos, detector, workers, out, region, fine, bool(sheet))
+        for done, photo in enumerate(judged, 1):
+            if photo.result is None:
+                row, failed = {"source": photo.path, "error": photo.error}, True
+                echo_error(str(photo.error))
+            else:
+                row = {"source": photo.path, **summary(photo.result)}
+                echo(json.dumps(row) if as_json else _line(row))
+                if add_card:
+                    add_card(photo.path, photo.result, photo.thumbnail)
+            if add_row:
+                add_row(row)
+            progress("scoring", done, len(photos))
+    raise SystemExit(int(failed))
+
+
+def _line(row: dict[str, Any]) -> str:
+    radius = "       -" if row["radius"] is None else f"{row['radius']:5.1f} px"
+    return f"{row['verdict']:<8} score {row['score']:.2f}  radius {radius}  {row['source']}"

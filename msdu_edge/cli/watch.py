@@ -1,0 +1,126 @@
+"""`msdu-edge watch`."""
+
+import json
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from msdu_edge.cli import options
+from msdu_edge.cli.terminal import echo, echo_error, status_line, stop_on_signals
+
+if TYPE_CHECKING:
+    from msdu_edge.streams.watcher import Channel
+
+
+@click.command("watch")
+@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
+@options.as_json
+@options.region
+@click.option(
+    "--min-duration", type=options.POSITIVE, default=2.0, show_default=True, help="Seconds."
+)
+@click.option(
+    "--timeout", type=options.POSITIVE, default=5.0, show_default=True, help="Of silence."
+)
+@click.option("--max-fps", type=options.POSITIVE, help="Judge at most this many frames a second.")
+@click.option("--video", type=options.PATH, help="Write an annotated video, such as out.mp4.")
+@click.option("--preview", is_flag=True, help="Serve a live overlay page.")
+@click.option(
+    "--preview-host", default="127.0.0.1", show_default=True, help="0.0.0.0 opens it to all."
+)
+@click.option("--preview-port", type=click.IntRange(0, 65535), default=8765, show_default=True)
+@options.folder_fps
+@options.detector
+def command(
+    sources: tuple[str, ...],
+    as_json: bool,
+    max_fps: float | None,
+    video: Path | None,
+    preview: bool,
+    **settings: Any,
+) -> None:
+    """Follow cameras or videos, and print an event when focus, view or source is lost or back.
+
+    A SOURCE is a video, a folder of frames, a camera's number, an RTSP or HTTP URL, csi://0, or
+    gst:PIPELINE.
+    """
+    from msdu_edge.detector import BlurDetector
+    from msdu_edge.parallel import threads_beside_decoding
+    from msdu_edge.reports.overlay import overlay
+    from msdu_edge.streams.recorder import video_recorder
+    from msdu_edge.streams.watcher import watch
+
+    with ExitStack() as stack:
+        stop = stack.enter_context(stop_on_signals())
+        choices = {name: settings[name] for name in ("model", "backend", "precision")}
+        threads = settings["threads"] or threads_beside_decoding()
+        detector = stack.enter_context(BlurDetector(threads=threads, **choices))
+        channels = _open_channels(sources, settings, stack)
+        recorders = {}
+        if video:
+            for number, channel in enumerate(channels, 1):
+                path = video.with_stem(f"{video.stem}-{number}") if len(sources) > 1 else video
+                recorders[channel.name] = stack.enter_context(video_recorder(path))
+        if preview:
+            from msdu_edge.streams.preview import serve_preview
+
+            address = settings["preview_host"], settings["preview_port"]
+            click.echo(
+                f"Preview: {stack.enter_context(serve_preview(channels, *address))}", err=True
+            )
+        stack.enter_context(status_line(lambda: "\n".join(map(_status, channels))))
+        for channel, is_new, events in watch(channels, detector, stop, max_fps):
+            for event in events:
+                row = {"event": event.event, "source": channel.name, "time": round(event.time, 3)}
+                echo(
+                    json.dumps(row)
+                    if as_json
+                    else "{time:9.2f} s  {event:<13}  {source}".format(**row)
+                )
+            if is_new and recorders and channel.latest:
+                frame, result = channel.latest
+                rate = min(channel.source.fps, max_fps or channel.source.fps)
+                recorders[channel.name](overlay(frame.image, result), frame.time, rate)
+    for channel in channels:
+        click.echo(_status(channel), err=True)
+        if channel.error:
+            echo_error(channel.error)
+    failed = [one.error or one.source.errors or not one.judged for one in channels]
+    raise SystemExit(int(len(channels) < len(sources) or any(failed)))
+
+
+def _open_channels(
+    sources: Sequence[str], settings: dict[str, Any], stack: ExitStack
+) -> list["Channel"]:
+    """Open each source that can be opened, and report the rest."""
+    from msdu_edge.errors import MsduError
+    from msdu_edge.streams.monitor import BlurMonitor
+    from msdu_edge.streams.sources import open_source
+    from msdu_edge.streams.watcher import Channel
+
+    channels: list[Channel] = []
+    for number, text in enumerate(sources, 1):
+        try:
+            source = stack.enter_context(open_source(text, settings["fps"], settings["timeout"]))
+        except MsduError as error:
+            echo_error(str(error))
+            continue
+        repeated = any(source.name == one.name for one in channels)
+        monitor = BlurMonitor(settings["min_duration"], settings["region"], settings["timeout"])
+        channels.append(
+            Channel(f"{source.name} #{number}" if repeated else source.name, source, monitor)
+        )
+    return channels
+
+
+def _status(channel: "Channel") -> str:
+    text = f"{channel.name}: {channel.monitor.state}, {channel.judged} frames"
+    if channel.source.live:
+        text += f", {channel.source.dropped} dropped"
+    if channel.latest:
+        result = channel.monitor.watched(channel.latest[1])
+        text += f", last {result.verdict} (score {result.score:.2f}, radius {result.radius:.1f} px)"
+    return text

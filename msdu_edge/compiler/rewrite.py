@@ -1,0 +1,50 @@
+"""Building one ONNX graph out of another, node by node."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+
+class Rewrite:
+    """Collects the nodes of a new graph that has the inputs and outputs of `source`."""
+
+    def __init__(self, source: onnx.ModelProto) -> None:
+        self.source = source
+        self.constants = {one.name: numpy_helper.to_array(one) for one in source.graph.initializer}
+        self._nodes: list[onnx.NodeProto] = []
+
+    def constant(self, name: str, value: Any) -> str:
+        """Add or replace a constant, and return its name."""
+        self.constants[name] = np.asarray(value)
+        return name
+
+    def add(self, kind: str, inputs: Sequence[str], output: str, **attributes: Any) -> str:
+        """Add a new node, and return its output's name."""
+        self._nodes.append(helper.make_node(kind, inputs, [output], output, **attributes))
+        return output
+
+    def copy(self, node: onnx.NodeProto, inputs: Sequence[str], output: str) -> str:
+        """Add one of the source's nodes with other inputs, and return its output's name."""
+        self.add(node.op_type, inputs, output)
+        self._nodes[-1].attribute.extend(node.attribute)
+        return output
+
+    def finish(self) -> onnx.ModelProto:
+        """The new model, without the constants that nothing reads."""
+        used = {name for node in self._nodes for name in node.input}
+        constants = [
+            numpy_helper.from_array(value, name)
+            for name, value in self.constants.items()
+            if name in used
+        ]
+        old = self.source.graph
+        graph = helper.make_graph(self._nodes, "msdu-net", old.input, old.output, constants)
+        return helper.make_model(
+            graph,
+            producer_name="msdu-edge",
+            ir_version=self.source.ir_version,
+            opset_imports=self.source.opset_import,
+        )

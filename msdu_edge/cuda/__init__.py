@@ -1,0 +1,1 @@
+"""GPU memory, streams and our two kernels, through cuda-bindings."""

@@ -1,0 +1,114 @@
+"""The CUDA driver: checked calls, the GPU, and the context that we share with the host app."""
+
+import ctypes
+import functools
+import os
+import weakref
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from msdu_edge.errors import BackendError, first_line, require
+
+NO_GPU_FIX = "use the onnxruntime backend, or run msdu-edge doctor"
+
+
+@functools.cache
+def api() -> Any:
+    """The `cuda.bindings.driver` module."""
+    return require("cuda.bindings.driver", "gpu")
+
+
+def call(name: str, *arguments: Any) -> Any:
+    """Call a driver function and return its one result, if it has one."""
+    status, *results = getattr(api(), name)(*arguments)
+    if int(status):
+        raise BackendError(f"{name} failed with {status.name}: run msdu-edge doctor")
+    return results[0] if results else None
+
+
+@dataclass(frozen=True)
+class Gpu:
+    """The GPU of the host app's current context, or else the first one."""
+
+    device: Any
+    name: str
+    capability: tuple[int, int]
+
+    @property
+    def label(self) -> str:
+        """What an engine must match."""
+        return "{} (sm_{}{})".format(self.name, *self.capability)
+
+
+def find_gpu() -> Gpu:
+    """Start the driver, or say why there is no GPU."""
+    driver = api()
+    try:
+        (status,) = driver.cuInit(0)
+    except (RuntimeError, OSError) as error:  # the driver's library is missing
+        raise BackendError(f"no NVIDIA driver ({first_line(error)}): {NO_GPU_FIX}") from error
+    if int(status):
+        forked = "NOT_INITIALIZED" in status.name
+        fix = "CUDA does not survive fork, so start processes with spawn" if forked else NO_GPU_FIX
+        raise BackendError(f"no usable NVIDIA GPU ({status.name}): {fix}")
+    device = call("cuCtxGetDevice") if int(call("cuCtxGetCurrent")) else call("cuDeviceGet", 0)
+    attributes = driver.CUdevice_attribute
+    major = attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
+    minor = attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR
+    name = call("cuDeviceGetName", 256, device).split(b"\0")[0].decode().strip()
+    capability = (
+        call("cuDeviceGetAttribute", major, device),
+        call("cuDeviceGetAttribute", minor, device),
+    )
+    return Gpu(device, name, capability)
+
+
+class Context:
+    """The host app's current CUDA context, or else the primary one that torch and CuPy use."""
+
+    def __init__(self) -> None:
+        self.gpu = find_gpu()
+        self._handle = call("cuCtxGetCurrent")
+        if not int(self._handle):  # held until exit: pinned buffers may outlive any detector
+            self._handle = call("cuDevicePrimaryCtxRetain", self.gpu.device)
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        """Make the context current in this thread, then restore what the app had."""
+        call("cuCtxPushCurrent", self._handle)
+        try:
+            yield
+        finally:
+            call("cuCtxPopCurrent")
+
+    def pinned(self, shape: tuple[int, ...], dtype: type) -> np.ndarray:
+        """A page-locked array, freed when the last view of it goes."""
+        size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+        with self.current():
+            pointer = int(call("cuMemAllocHost", size))
+        memory = (ctypes.c_uint8 * size).from_address(pointer)
+        weakref.finalize(memory, self._free_pinned, pointer, os.getpid()).atexit = False
+        return np.frombuffer(memory, dtype).reshape(shape)
+
+    def _free_pinned(self, pointer: int, owner: int) -> None:
+        if os.getpid() == owner:
+            with suppress(BackendError), self.current():  # the app may have ended its context
+                call("cuMemFreeHost", pointer)
+
+
+def allocate(size: int, cleanup: ExitStack) -> int:
+    """Device memory in the current context, freed by `cleanup`."""
+    pointer = int(call("cuMemAlloc", size))
+    cleanup.callback(call, "cuMemFree", pointer)
+    return pointer
+
+
+def create_stream(cleanup: ExitStack) -> Any:
+    """A stream that does not wait for the app's default one, destroyed by `cleanup`."""
+    stream = call("cuStreamCreate", int(api().CUstream_flags.CU_STREAM_NON_BLOCKING))
+    cleanup.callback(call, "cuStreamDestroy", stream)
+    return stream

@@ -1,0 +1,139 @@
+"""The front door: frames in, results out."""
+
+import ctypes
+import itertools
+import os
+import threading
+import weakref
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from msdu_edge.backends.base import Backend
+from msdu_edge.backends.selection import open_backend
+from msdu_edge.choices import MAX_BATCH
+from msdu_edge.errors import InputError, MsduError
+from msdu_edge.frames import Frame, as_frame, check_size
+from msdu_edge.result import BlurResult, clipped_box
+from msdu_edge.tiles import choose_tiles, tile_view
+from msdu_edge.views import View
+
+
+class BlurDetector:
+    """Finds the blurred pixels of frames. One detector may be called from many threads.
+
+    Args:
+        model: An ONNX file, engine file or checkpoint from msdu-edge; None for the shipped model.
+        backend: "tensorrt", "onnxruntime" or "torch". "auto" takes the fastest that is ready, and
+            never waits for an engine to build.
+        precision: "fp32", "fp16" or "int8". "auto" takes the fastest that keeps accuracy.
+        threads: CPU threads for the network; by default one a core, up to four.
+    """
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str] | None = None,
+        backend: str = "auto",
+        precision: str = "auto",
+        threads: int | None = None,
+    ) -> None:
+        path = None if model is None else Path(model).expanduser().absolute()
+        self._settings = (path, backend, precision, threads)
+        self._lock = threading.Lock()
+        self._closed = False
+        self._opened: Backend | None = None
+        opened = self._backend()
+        self.backend, self.precision, self.device = opened.name, opened.precision, opened.device
+        _detectors.add(self)
+
+    def __call__(
+        self, frame: Any, color: str = "bgr", *, fine: Any = False, map_out: Any = None
+    ) -> BlurResult:
+        """Judge one frame.
+
+        Args:
+            frame: uint8 H×W×3, H×W×4 or H×W, as a NumPy array or, with TensorRT, an array on the
+                GPU. docs/api.md lists the other types that are converted.
+            color: "bgr" as OpenCV gives, "rgb", "nv12" or "yuyv".
+            fine: True to judge the most textured parts at full resolution, or a box
+                (x1, y1, x2, y2) to judge that region so.
+            map_out: A float32 H×W array on the GPU that receives the whole frame's map.
+        """
+        backend, checked = self._backend(), as_frame(frame, color)
+        ((pixels, output),) = backend.run([checked])
+        overview = _overview(checked, pixels, output)
+        if map_out is not None:
+            backend.write_map(overview.logits, checked.shape, map_out)
+        if fine is False or fine is None:
+            return BlurResult(overview)
+        region = overview.box if fine is True else clipped_box(fine, overview.box)
+        boxes = choose_tiles(overview, region)
+        passes = backend.run([checked.crop(box) for box in boxes])
+        tiles = [tile_view(box, *done) for box, done in zip(boxes, passes, strict=True)]
+        return BlurResult(overview, tiles, region)
+
+    def batch(self, frames: Iterable[Any], color: str = "bgr") -> list[BlurResult]:
+        """Judge any number of frames of any sizes, in real batches on a GPU."""
+        if getattr(frames, "ndim", None) == 3 and frames.shape[2] <= 4:  # type: ignore[attr-defined]
+            raise InputError("batch takes several frames: pass [frame], or call the detector")
+        backend, results = self._backend(), []
+        # An iterator may refill one buffer, so each of its frames is finished before the next.
+        step = MAX_BATCH if hasattr(frames, "__getitem__") else 1
+        remaining = iter(frames)
+        while checked := [as_frame(frame, color) for frame in itertools.islice(remaining, step)]:
+            for frame, done in zip(checked, backend.run(checked), strict=True):
+                results.append(BlurResult(_overview(frame, *done)))
+        return results
+
+    def frame_buffer(self, height: int, width: int) -> np.ndarray:
+        """A uint8 H×W×3 array for a capture loop to fill: pinned, so faster, with TensorRT."""
+        check_size(height, width)
+        return self._backend().frame_buffer((height, width, 3))
+
+    def close(self) -> None:
+        """Free the model and any GPU memory. Results stay valid."""
+        with self._lock:
+            opened, self._opened, self._closed = self._opened, None, True
+        if opened is not None:
+            opened.close()
+
+    def __enter__(self) -> "BlurDetector":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> tuple[type["BlurDetector"], tuple[Any, ...]]:
+        return type(self), self._settings
+
+    def __repr__(self) -> str:
+        return f"BlurDetector({self.backend}, {self.precision}, {self.device})"
+
+    def _backend(self) -> Backend:
+        with self._lock:
+            if self._closed:
+                raise MsduError("the detector is closed: make a new BlurDetector")
+            if self._opened is None:
+                self._opened = open_backend(*self._settings)
+            return self._opened
+
+    def _after_fork(self) -> None:
+        """Open anew on first use. The old backend's threads are gone, so it is never freed."""
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._opened))
+        self._opened, self._lock = None, threading.Lock()
+
+
+def _overview(frame: Frame, pixels: np.ndarray, output: np.ndarray) -> View:
+    return View.of((0, 0, frame.shape[1], frame.shape[0]), pixels, output)
+
+
+def _after_fork() -> None:
+    for detector in _detectors:
+        detector._after_fork()
+
+
+_detectors: weakref.WeakSet[BlurDetector] = weakref.WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,58 @@
+"""Running every usable backend against the output that PyTorch stored in the model."""
+
+import importlib.util
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from msdu_edge.backends.base import Backend
+from msdu_edge.backends.engines import gpu_problem
+from msdu_edge.backends.selection import open_backend
+from msdu_edge.compiler.engine import Engine
+from msdu_edge.compiler.graph import Graph
+from msdu_edge.compiler.toolkit import installed_module
+from msdu_edge.errors import ModelError, MsduError
+from msdu_edge.frames import HostFrame
+from msdu_edge.model_info import SHIPPED_MODEL, file_kind
+from msdu_edge.parity import Probe, check_gap
+
+RESIZE_TOLERANCE = 2  # grey levels: the CPU rounds after each step, and the GPU only once
+
+
+def self_test(model: Path | None) -> Iterator[tuple[str, bool, str]]:
+    """Yield each backend and precision, whether it passed, and the gap or the error."""
+    path = model or SHIPPED_MODEL
+    if file_kind(path) == "engine":
+        engine = Engine.read(path)
+        probe, choices = engine.probe, [("tensorrt", engine.info.precision)]
+    else:
+        graph = Graph.read(path)
+        backends = [
+            "onnxruntime",
+            *(["tensorrt"] if installed_module() and not gpu_problem() else []),
+        ]
+        probe, choices = graph.probe, [(one, p) for one in backends for p in graph.precisions()]
+        if model is None and importlib.util.find_spec("timm"):
+            choices.append(("torch", "fp32"))
+    for name, precision in choices:
+        try:
+            with closing(open_backend(path, name, precision, None)) as backend:
+                detail = f"on {backend.device}, gap {_exercise(backend, probe):.2g}"
+            yield f"{name} {precision}", True, detail
+        except MsduError as error:
+            yield f"{name} {precision}", False, str(error)
+
+
+def _exercise(backend: Backend, probe: Probe) -> float:
+    """A batch one larger than the backend takes at once, then the resize of a camera's frame."""
+    passes = backend.run([HostFrame(probe.pixels[0])] * (backend.max_batch + 1))
+    gaps = [check_gap(out[None], probe.output, backend.precision, "a batch") for _, out in passes]
+    frame = HostFrame(cv2.resize(probe.pixels[0], (1920, 1080), interpolation=cv2.INTER_NEAREST))
+    ((pixels, _),) = backend.run([frame])
+    error = np.abs(pixels.astype(int) - frame.fitted(backend.info.side)).max()
+    if error > RESIZE_TOLERANCE:
+        raise ModelError(f"the GPU's resize is off by {error} levels: use the onnxruntime backend")
+    return max(gaps)

@@ -1,0 +1,39 @@
+"""Timing calls, and the frames to time them on."""
+
+import itertools
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+WARM_UP_CALLS, FEWEST_CALLS = 3, 5
+
+
+def time_calls(call: Callable[[Any], object], inputs: Sequence[Any], seconds: float) -> np.ndarray:
+    """Milliseconds for each call, going round `inputs` for about `seconds` after a warm-up."""
+    stream, times = itertools.cycle(inputs), []
+    for one in itertools.islice(stream, WARM_UP_CALLS):
+        call(one)
+    end = time.perf_counter() + seconds
+    while len(times) < FEWEST_CALLS or time.perf_counter() < end:
+        one, start = next(stream), time.perf_counter()
+        call(one)
+        times.append(1000 * (time.perf_counter() - start))
+    return np.array(times)
+
+
+def mosaic(tiles: Iterable[np.ndarray], height: int, width: int) -> np.ndarray:
+    """Fill a frame with pictures or masks at their own scale, row by row, repeating if need be."""
+    stream = itertools.cycle(tiles)
+    first = next(stream)
+    frame = np.zeros((height, width, *first.shape[2:]), first.dtype)
+    stream, top = itertools.chain([first], stream), 0  # type: ignore[assignment]
+    while top < height:
+        left, lowest = 0, height - top
+        while left < width:
+            tile = next(stream)[: height - top, : width - left]
+            frame[top : top + len(tile), left : left + tile.shape[1]] = tile
+            left, lowest = left + tile.shape[1], min(lowest, len(tile))
+        top += lowest
+    return frame

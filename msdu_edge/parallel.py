@@ -1,0 +1,50 @@
+"""Working ahead of a consumer, in order and in bounded memory."""
+
+import itertools
+import os
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Done = TypeVar("Done")
+
+
+def usable_cores() -> int:
+    """The cores that this process may run on, counting at most four."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(4, cores or 1)
+
+
+def map_ahead(
+    work: Callable[[Item], Done], items: Iterable[Item], workers: int
+) -> Generator[Done, None, None]:
+    """Like `map`, with `workers` threads that stay a few items ahead."""
+    pool = ThreadPoolExecutor(workers)
+    pending: deque[Future[Done]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > 2 * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def iterate_ahead(items: Iterator[Item]) -> Generator[Item, None, None]:
+    """Advance an iterator, which never yields None, a few items ahead in another thread."""
+    ahead = map_ahead(lambda _: next(items, None), itertools.count(), 1)
+    with closing(ahead):
+        for item in ahead:
+            if item is None:
+                return
+            yield item
+
+
+def threads_beside_decoding() -> int:
+    """The network's share of the cores while other threads decode video."""
+    return max(1, usable_cores() // 2)

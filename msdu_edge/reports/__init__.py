@@ -1,0 +1,1 @@
+"""What people look at: overlays, charts, spreadsheets and the contact sheet."""

@@ -1,0 +1,65 @@
+"""One self-contained web page of thumbnails, the most blurred first."""
+
+import base64
+import html
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from msdu_edge.files import staged
+from msdu_edge.images import encode_image
+from msdu_edge.reports.overlay import shrunk
+from msdu_edge.reports.records import summary
+from msdu_edge.result import BlurResult
+
+ORDER = ("blurred", "partial", "sharp", "unknown")
+HEAD = b"""<!doctype html><meta charset="utf-8"><title>Photos by blur</title>
+<meta name="viewport" content="width=device-width">
+<style>
+body { font: 14px system-ui, sans-serif; margin: 1.5em }
+main { display: grid; grid-template-columns: repeat(auto-fill, 240px); gap: 1.2em }
+figure { margin: 0; overflow-wrap: anywhere }
+img { display: block; width: 240px; height: 180px; object-fit: contain; background: #eee }
+.blurred { color: #be1e28 } .partial { color: #9a6000 } .sharp { color: #14823c }
+</style>
+<h1>Photos by blur</h1><p>The most blurred come first; photos that cannot be judged come last.
+<main>
+"""
+
+
+def thumbnail(frame: np.ndarray) -> bytes:
+    """A small JPEG of a BGR frame."""
+    return encode_image(shrunk(frame, 320), ".jpg", 80)
+
+
+@contextmanager
+def contact_sheet(path: Path) -> Iterator[Callable[[str, BlurResult, bytes], None]]:
+    """Yield a function that adds a photo by name, result and thumbnail. Cards wait on disk."""
+    with staged(path) as draft, tempfile.TemporaryFile(dir=draft.parent) as cards:
+        index: list[tuple[int, float, int, int]] = []
+
+        def add(name: str, result: BlurResult, jpeg: bytes) -> None:
+            # Radii are compared at the network's size, so that photos of all sizes mix fairly.
+            rank = ORDER.index(result.verdict), -result.radius / result.scale
+            index.append((*rank, cards.tell(), cards.write(_card(name, result, jpeg))))
+
+        yield add
+        with draft.open("wb") as page:
+            page.write(HEAD)
+            for *_, start, length in sorted(index):
+                cards.seek(start)
+                page.write(cards.read(length))
+            page.write(b"</main>\n")
+
+
+def _card(name: str, result: BlurResult, jpeg: bytes) -> bytes:
+    radius = summary(result)["radius"]
+    figures = "" if radius is None else f" score {result.score:.2f}, radius {radius:.1f} px"
+    return (
+        f'<figure><img alt="" src="data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}">'
+        f'<figcaption><b class="{result.verdict}">{result.verdict}</b>{figures}<br>'
+        f"{html.escape(name)}</figcaption></figure>\n"
+    ).encode(errors="backslashreplace")

@@ -1,0 +1,1 @@
+"""Many frames: photo folders, sources, the monitor, the picker and the watcher."""
