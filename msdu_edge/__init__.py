@@ -1,6 +1,7 @@
 """Real-time blur maps for camera apps."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING
 
 from msdu_edge.errors import MsduError
@@ -13,6 +14,10 @@ if TYPE_CHECKING:
     from msdu_edge.streams.sources import open_source
 
 __all__ = ["BlurDetector", "BlurMonitor", "BlurResult", "MsduError", "best_frames", "open_source"]
+
+# ONNX Runtime's builds report usage to Microsoft unless this is set before they load. The thread
+# that does so also hangs a forked child at exit.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 # Imported on first use, so that `--help` is quick and `doctor` runs on a broken install.
 _HOMES = {

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from msdu_edge.choices import NETWORKS
 from msdu_edge.errors import ModelError, first_line
 from msdu_edge.resize import RESIZE_NAME
 
@@ -54,7 +55,10 @@ class ModelInfo:
                     f"{source} has format version {fields['format_version']} and this release "
                     f"reads up to {FORMAT_VERSION}: upgrade msdu-edge"
                 )
-            return cls(**fields)
+            info = cls(**fields)
+            if not isinstance(info.side, int) or info.network not in NETWORKS:
+                raise ValueError("its description is not valid")
+            return info
         except (ValueError, TypeError, KeyError) as error:
             raise damaged(source, error) from error
 

@@ -14,6 +14,7 @@ from msdu_edge.texture import CELL, measure_texture, only_an_overlay
 
 # A sharp edge lends its contrast to the flat cells beside it.
 HALO = np.ones((7, 7), np.uint8)
+SOFT_FLOOR = 0.1
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,9 @@ class View:
 
     def radius(self, code: float) -> float:
         """A radius code in frame pixels."""
-        return RADIUS_UNIT * float(np.expm1(max(code, 0.0))) * self.scale
+        # A soft floor, where a hard one at zero would tie all the sharpest frames of a burst.
+        floored = np.logaddexp(0, code / SOFT_FLOOR) * SOFT_FLOOR
+        return RADIUS_UNIT * float(np.expm1(floored)) * self.scale
 
     def render(self) -> np.ndarray:
         """The float32 map of the box."""

@@ -1,10 +1,12 @@
 """ONNX Runtime, on the CPU or through its CUDA provider."""
 
+import cv2
 import numpy as np
 import onnx
 import onnxruntime
 
 from msdu_edge.backends.base import Backend
+from msdu_edge.backends.cpu_int8 import signed_kernels_saturate, with_fourth_channel
 from msdu_edge.compiler.graph import INPUT, Graph
 from msdu_edge.errors import BackendError, ModelError, first_line
 from msdu_edge.parallel import usable_cores
@@ -25,8 +27,8 @@ def open_session(
     options.log_severity_level = 4  # failures reach the caller as exceptions
     options.intra_op_num_threads = threads or usable_cores()
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    # Without VNNI, x86 saturates on signed 8-bit kernels; this makes them unsigned there alone.
-    options.add_session_config_entry("session.x64quantprecision", "1")
+    if signed_kernels_saturate():  # unsigned kernels are exact, but take twice as long
+        options.add_session_config_entry("session.x64quantprecision", "1")
     if provider == CUDA and hasattr(onnxruntime, "preload_dlls"):
         onnxruntime.preload_dlls()
     try:
@@ -43,14 +45,19 @@ def open_session(
 
 
 class OnnxRuntimeBackend(Backend):
-    """Runs a graph as it is."""
+    """Runs one graph in one session."""
 
     name = "onnxruntime"
 
     def __init__(self, graph: Graph, threads: int | None = None, provider: str = CPU) -> None:
         self.info = graph.info
         self.device, self.max_batch = ("cuda", 8) if provider == CUDA else ("cpu", 1)
-        self._session = open_session(graph.proto, threads, provider)
+        self._takes_bgrx = (graph.info.network, graph.info.target) == ("lite", "cpu")
+        proto = with_fourth_channel(graph.proto) if self._takes_bgrx else graph.proto
+        self._session = open_session(proto, threads, provider)
 
     def forward(self, pixels: np.ndarray) -> np.ndarray:
+        if self._takes_bgrx:
+            rows = cv2.cvtColor(pixels.reshape(-1, self.info.side, 3), cv2.COLOR_BGR2BGRA)
+            pixels = rows.reshape(*pixels.shape[:3], 4)
         return self._session.run(None, {INPUT: pixels})[0]

@@ -48,7 +48,7 @@ def find_gpu() -> Gpu:
     """Start the driver, or say why there is no GPU."""
     driver = api()
     try:
-        (status,) = driver.cuInit(0)
+        status = driver.cuInit(0)[0]
     except (RuntimeError, OSError) as error:  # the driver's library is missing
         raise BackendError(f"no NVIDIA driver ({first_line(error)}): {NO_GPU_FIX}") from error
     if int(status):

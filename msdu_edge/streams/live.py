@@ -3,7 +3,6 @@
 import atexit
 import logging
 import threading
-import time
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
@@ -28,18 +27,14 @@ class LiveSource(Source):
     live = True
 
     def __init__(self, name: str, connect: Callable[[], cv2.VideoCapture], timeout: float) -> None:
-        self.name, self.timeout = name, timeout
-        self._connect, self._opened = connect, time.monotonic()
+        super().__init__(name)
+        self._connect, self._timeout = connect, timeout
         self._newest: TimedFrame | None = None
         self._received = 0
         self._changed, self._closed = threading.Condition(), threading.Event()
         self._thread = threading.Thread(target=self._follow, name="msdu-edge source", daemon=True)
         _sources.add(self)
         self._thread.start()
-
-    def now(self) -> float:
-        """The present on the clock that stamps this source's frames."""
-        return time.monotonic() - self._opened
 
     def read(self, timeout: float | None = None) -> TimedFrame | None:
         with self._changed:
@@ -96,7 +91,7 @@ def _finish_readers() -> None:
     for source in sources:
         source._closed.set()
     for source in sources:
-        source._thread.join(2 * source.timeout + 1)
+        source._thread.join(2 * source._timeout + 1)
 
 
 _sources: weakref.WeakSet[LiveSource] = weakref.WeakSet()

@@ -21,7 +21,8 @@ logger = logging.getLogger(__name__)
 
 
 class _Recorded(Source):
-    def __init__(self, frames: Generator[TimedFrame, None, None]) -> None:
+    def __init__(self, name: str, frames: Generator[TimedFrame, None, None]) -> None:
+        super().__init__(name)
         self._frames, self._lock = frames, threading.Lock()
 
     def read(self, timeout: float | None = None) -> TimedFrame | None:
@@ -46,9 +47,9 @@ class VideoSource(_Recorded):
         height, width = (max(1, int(length)) for length in size)
         check_size(height, width, name)
         capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
-        self.name, self.fps = name, frame_rate(capture)
+        self.fps = frame_rate(capture)
         self.length = max(0, int(capture.get(cv2.CAP_PROP_FRAME_COUNT)))
-        super().__init__(iterate_ahead(_decode(capture, name, self.fps, self.length)))
+        super().__init__(name, iterate_ahead(_decode(capture, name, self.fps, self.length)))
 
 
 def _decode(
@@ -75,8 +76,8 @@ class FolderSource(_Recorded):
     """Photos as frames, `fps` to a second. An unreadable one is logged and listed in `errors`."""
 
     def __init__(self, name: str, paths: list[Path], fps: float) -> None:
-        self.name, self.fps, self.length = name, fps, len(paths)
-        super().__init__(self._decode(paths))
+        self.fps, self.length = fps, len(paths)
+        super().__init__(name, self._decode(paths))
 
     def _decode(self, paths: list[Path]) -> Generator[TimedFrame, None, None]:
         for index, image in enumerate(map_ahead(_image_or_error, paths, usable_cores())):

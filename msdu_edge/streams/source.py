@@ -1,5 +1,6 @@
 """What every source of frames offers."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -21,12 +22,15 @@ class TimedFrame:
 class Source(ABC):
     """Iterate over it for frames, and close it when done."""
 
-    name: str  # safe to print: it holds no password
     live = False
     fps = 30.0
     length = 0  # the number of frames, where it is known
     dropped = 0  # frames that arrived but were never read
     errors: tuple[str, ...] = ()  # one message for each unreadable photo of a folder
+
+    def __init__(self, name: str) -> None:
+        self.name = name  # safe to print: it holds no password
+        self._opened = time.monotonic()
 
     @abstractmethod
     def read(self, timeout: float | None = None) -> TimedFrame | None:
@@ -35,6 +39,10 @@ class Source(ABC):
     @abstractmethod
     def close(self) -> None:
         """Stop reading. Iteration ends."""
+
+    def now(self) -> float:
+        """Seconds since the source was opened: the clock that stamps live frames."""
+        return time.monotonic() - self._opened
 
     def __iter__(self) -> Iterator[TimedFrame]:
         return iter(self.read, None)

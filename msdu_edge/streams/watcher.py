@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from msdu_edge.detector import BlurDetector
 from msdu_edge.errors import SourceError
 from msdu_edge.result import BlurResult
-from msdu_edge.streams.live import LiveSource
 from msdu_edge.streams.monitor import BlurMonitor, Event
 from msdu_edge.streams.source import Source, TimedFrame
 
@@ -32,7 +31,7 @@ class Channel:
     def next_frame(self, interval: float) -> TimedFrame | None:
         """The next frame to judge, without waiting for a live source."""
         source = self.source
-        if isinstance(source, LiveSource) and source.now() < self.due:
+        if source.live and source.now() < self.due:
             return None
         try:
             frame = source.read(timeout=0)
@@ -50,7 +49,7 @@ class Channel:
         if frame and result:
             self.latest, self.judged = (frame, result), self.judged + 1
             self.time = max(self.time, frame.time)
-        elif isinstance(self.source, LiveSource) and self.source.now() >= self.due:
+        elif self.source.live and self.source.now() >= self.due:
             self.time = self.source.now()
         else:
             return []

@@ -136,6 +136,7 @@ def _first_model(recipe: Recipe) -> Model:
                 "connect to huggingface.co, or use --start shipped"
             ) from error
     start = load_checkpoint(SHIPPED_CHECKPOINT if recipe.start == "shipped" else Path(recipe.start))
+    info = dataclasses.replace(info, gain=recipe.gain or start.info.gain)
     if dataclasses.replace(start.info, side=info.side, gain=info.gain) != info:
         raise InputError(
             f"{recipe.start} is another kind of network ({start.info.network}): repeat the "

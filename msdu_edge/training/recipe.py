@@ -18,7 +18,7 @@ CHOICES = {
     "loss": ("mixed", "iou"),
     "optimiser": ("adamw", "sgd"),
 }
-MAY_BE_ZERO = ("seed", "weight_decay", "averaging")
+MAY_BE_ZERO = ("seed", "weight_decay", "averaging", "gain")
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Recipe:
     weight_decay: float = 0.05
     averaging: float = 0.998
     compile: bool = False
-    gain: float = 1.0
+    gain: float = 0.0  # 0: that of the model being fine-tuned, or else 1
     validate_every: int = 250
     seed: int = 0
 
@@ -61,7 +61,9 @@ class Recipe:
     def model_info(self) -> ModelInfo:
         """Describe the model that this recipe trains. Only synthetic blur can teach a radius."""
         has_radius = self.augmentation == "camera"
-        return ModelInfo(self.network, self.side, self.width, self.ablation, has_radius, self.gain)
+        return ModelInfo(
+            self.network, self.side, self.width, self.ablation, has_radius, self.gain or 1.0
+        )
 
 
 # 100 epochs of 5,200 images in batches of 16; the loop cuts SGD's rate after each quarter.

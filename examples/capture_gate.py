@@ -1,0 +1,17 @@
+"""Hold a capture until a region is sharp: python capture_gate.py SOURCE X1 Y1 X2 Y2."""
+
+import sys
+
+import cv2
+
+from msdu_edge import BlurDetector, open_source
+
+box = [int(value) for value in sys.argv[2:6]]  # in an app, from a face or document detector
+with BlurDetector() as detector, open_source(sys.argv[1]) as camera:
+    for frame in camera:
+        if detector(frame.image).region(box).verdict == "sharp":
+            cv2.imwrite("capture.png", frame.image)
+            print(f"saved frame {frame.index} as capture.png")
+            break
+    else:
+        sys.exit("the region was never sharp")

@@ -1,0 +1,65 @@
+"""The README's commands and programs, and everything in examples/."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from msdu_edge.images import read_image, write_image
+from tests import scenes
+from tests.commands import ROOT, cli, output_of
+
+README = (ROOT / "README.md").read_text(encoding="utf-8")
+EXAMPLES = ROOT / "examples"
+
+
+@pytest.fixture(autouse=True)
+def a_user_s_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_image(Path("photo.jpg"), scenes.half_blurred())
+    write_image(Path("photos/soft.jpg"), scenes.blurred())
+    scenes.focus_loss_video(Path("clip.mp4"))
+
+
+@pytest.mark.parametrize("program", re.findall(r"```python\n(.*?)```", README, re.S))
+def test_the_readme_s_programs(program, capsys):
+    exec(program, {})
+    assert "partial" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "command", re.findall(r"msdu-edge ((?:detect|watch|pick) [^`#\n]*)", README)
+)
+def test_the_readme_s_commands(command):
+    done = cli(*shlex.split(command))
+    assert done.exit_code == 0 and done.stdout
+
+
+def test_the_capture_gate_waits_for_the_region():
+    scenes.write_video(
+        "booth.mp4", [scenes.half_blurred()] * 3 + [scenes.half_blurred()[:, ::-1].copy()]
+    )
+    assert "frame 3" in output_of(EXAMPLES / "capture_gate.py", "booth.mp4", 280, 0, 480, 400)
+    assert read_image(Path("capture.png")).shape == (400, 480, 3)
+
+
+def test_the_camera_alarm():
+    assert (
+        output_of(EXAMPLES / "camera_alarm.py", "clip.mp4")
+        == "8.0 s: blur_started\n18.0 s: blur_ended\n"
+    )
+
+
+def test_the_frame_picker():
+    assert output_of(EXAMPLES / "pick_frames.py", "clip.mp4", 12).count("sharp") == 2
+    assert len(list(Path().glob("frame-*.png"))) == 2
+
+
+@pytest.mark.slow
+def test_the_ray_archive():
+    pytest.importorskip("ray.data")
+    Path("photos/broken.jpg").write_text("not a photo")
+    output_of(EXAMPLES / "ray_archive.py", "photos", "scores")
+    rows = "".join(path.read_text() for path in Path("scores").iterdir())
+    assert '"blurred"' in rows and "unreadable" in rows

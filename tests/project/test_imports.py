@@ -1,0 +1,37 @@
+"""Imports point down the list in docs/architecture.md, and only three places may import torch."""
+
+import ast
+import re
+
+import pytest
+
+from tests.commands import ROOT
+
+PACKAGE = ROOT / "msdu_edge"
+SOURCES = [path for path in PACKAGE.rglob("*.py") if not path.match("msdu_edge/__*.py")]
+MAY_USE_TORCH = ("networks/", "training/", "conversion/export.py", "backends/reference.py")
+
+
+def documented_order():
+    table = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    cells = re.findall(r"^\| (`.*?) \|", table, re.M)
+    return [name for cell in cells for name in re.findall(r"`(\w+)(?:/|\.py)`", cell)]
+
+
+def imported(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from ([*node.module.split("."), alias.name] for alias in node.names)
+
+
+@pytest.mark.parametrize("path", SOURCES, ids=lambda path: path.relative_to(PACKAGE).as_posix())
+def test_imports_point_down(path):
+    order, inside = documented_order(), path.relative_to(PACKAGE)
+    level = order.index(inside.parts[0].removesuffix(".py"))
+    for package, *parts in imported(path):
+        if package == "msdu_edge":
+            assert order.index(parts[0]) >= level, parts
+        if package in ("torch", "timm", "safetensors"):
+            assert inside.as_posix().startswith(MAY_USE_TORCH)

@@ -1,0 +1,52 @@
+from collections import Counter
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+from msdu_edge import BlurDetector
+from msdu_edge.backends.onnx_runtime import OnnxRuntimeBackend
+from msdu_edge.compiler.graph import Graph
+from msdu_edge.conversion import calibration
+from msdu_edge.evaluation.accuracy import measure_accuracy
+from msdu_edge.model_info import SHIPPED_MODEL
+from tests import scenes
+from tests.commands import assert_refused, cli
+
+
+def test_calibrating_on_photos_and_video_makes_a_model_that_runs(dataset, tmp_path):
+    video = scenes.write_video(tmp_path / "clip.mp4", [scenes.sharp(), scenes.blurred()])
+    out = tmp_path / "mine.onnx"
+    done = cli("calibrate", dataset / "images", video, "--out", out)
+    assert done.exit_code == 0 and "mean error against FP32" in done.stdout
+    assert Graph.read(out).info.ranges != Graph.read(SHIPPED_MODEL).info.ranges
+    assert BlurDetector(out, "onnxruntime", "int8")(scenes.half_blurred()).verdict == "partial"
+
+
+@pytest.mark.parametrize(("count", "words"), [(6, "strays from FP32 by"), (2, "too few")])
+def test_poor_calibration_frames_are_refused(tmp_path, count, words):
+    video = scenes.write_video(tmp_path / "wall.mp4", [scenes.flat()] * count)
+    assert_refused(cli("calibrate", video, "--out", tmp_path / "mine.onnx"), words)
+    assert list(tmp_path.iterdir()) == [video]
+
+
+def test_the_cpu_graph_has_no_float_islands(tmp_path):
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath, options.log_severity_level = str(tmp_path / "fused.onnx"), 3
+    graph = Graph.read(SHIPPED_MODEL).derive("int8", "cpu")
+    onnxruntime.InferenceSession(graph.to_bytes(), options, ["CPUExecutionProvider"])
+    kinds = Counter(node.op_type for node in onnx.load(tmp_path / "fused.onnx").graph.node)
+    assert (kinds["QuantizeLinear"], kinds["DequantizeLinear"], kinds["Conv"]) == (0, 1, 1)
+
+
+def test_evaluation_calibration_and_the_runtime_feed_the_network_alike(detector, monkeypatch):
+    pattern = np.random.default_rng(0).integers(0, 2, (1080, 1920, 3), np.uint8) * np.uint8(255)
+    seen, forward = [], OnnxRuntimeBackend.forward
+    monkeypatch.setattr(
+        OnnxRuntimeBackend, "forward", lambda s, x: seen.append(x[0]) or forward(s, x)
+    )
+    detector(pattern)
+    measure_accuracy(detector, [lambda: (pattern, pattern[..., 0] > 0)])
+    seen += calibration._sample([pattern], 320, lambda *_: None)
+    assert len(seen) == 3 and all(np.array_equal(one, seen[0]) for one in seen)

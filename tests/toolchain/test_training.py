@@ -1,0 +1,142 @@
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+import torch
+
+from msdu_edge import BlurDetector, MsduError, synthesis
+from msdu_edge.choices import ABLATIONS
+from msdu_edge.datasets import labelled_examples
+from msdu_edge.metrics import Accuracy
+from msdu_edge.model_info import SHIPPED_CHECKPOINT, ModelInfo
+from msdu_edge.networks.model import Model, load_checkpoint
+from msdu_edge.training import augment
+from msdu_edge.training.depthwise import use_fast_depthwise
+from msdu_edge.training.loop import train, validate
+from msdu_edge.training.recipe import make_recipe
+from msdu_edge.training.state import State
+from tests import scenes
+from tests.commands import COMMAND, ROOT, assert_refused, cli
+from tests.streams.servers import wait_until
+
+TINY = {"network": "paper", "width": 4, "side": 64, "batch": 4}
+
+
+def test_a_narrow_paper_network_beats_any_constant_map(dataset, tmp_path):
+    recipe = make_recipe(data=(str(dataset),), **{**TINY, "side": 128}, steps=200, rate=0.1)
+    unseen = labelled_examples(scenes.write_dataset(tmp_path / "unseen", 6, seed=9))
+    learnt = validate(load_checkpoint(train(recipe, tmp_path, "cpu")), unseen)
+    for level in (0, 1):
+        constant = Accuracy()
+        for _, truth in (example.load() for example in unseen):
+            constant.add(np.full(truth.shape, level, np.float32), truth)
+        assert learnt.f > constant.f + 0.05 and learnt.mae < constant.mae - 0.05
+
+
+def test_the_paper_preset_is_the_paper_s_recipe(full_paper):
+    recipe = make_recipe(network="paper")
+    state, rates = State(Model(ModelInfo("paper", width=2)), recipe), []
+    for epoch in (0, 24, 25, 50, 99):
+        state.step = epoch * 5200 // 16
+        state.set_rates()
+        rates.append(state.optimiser.param_groups[0]["lr"])
+    assert rates == pytest.approx([1e-2, 1e-2, 1e-3, 1e-4, 1e-5])
+    assert (recipe.side, recipe.loss, recipe.augmentation, recipe.batch) == (
+        256,
+        "iou",
+        "flips",
+        16,
+    )
+    assert [one[0].dilation[0] for one in full_paper.network.extractors] == [1, 2, 2, 2]
+
+
+def test_each_ablation_changes_the_network():
+    sizes = {}
+    for ablation in ABLATIONS:
+        model = Model(ModelInfo("paper", 64, 4, ablation, has_radius=False))
+        model(torch.zeros(2, 64, 64, 3, dtype=torch.uint8)).sum().backward()
+        assert all(parameter.grad is not None for parameter in model.parameters())
+        sizes[ablation] = sum(parameter.numel() for parameter in model.parameters())
+    assert max(sizes["no-skips"], sizes["no-extractors"]) < sizes["none"] < sizes["undilated"]
+
+
+def test_a_killed_run_resumes_to_the_weights_of_a_whole_one(dataset, tmp_path):
+    recipe = tmp_path / "recipe.toml"
+    settings = {**TINY, "optimiser": "adamw", "averaging": 0.9, "steps": 40, "validate_every": 5}
+    recipe.write_text("".join(f"{name} = {value!r}\n" for name, value in settings.items()))
+    arguments = ["train", dataset, "--recipe", recipe, "--device", "cpu", "--out"]
+    process = subprocess.Popen(
+        [*COMMAND, *arguments, tmp_path / "killed"], stderr=subprocess.DEVNULL
+    )
+    wait_until((tmp_path / "killed/model.safetensors").exists, 120)
+    process.kill()
+    process.wait()
+    resumed = cli(*arguments, tmp_path / "killed").stderr
+    assert "resuming from step" in resumed and "step 40: validation" in resumed
+    cli(*arguments, tmp_path / "whole")
+    killed, whole = (
+        load_checkpoint(tmp_path / run / "model.safetensors") for run in ("killed", "whole")
+    )
+    torch.testing.assert_close(killed.state_dict(), whole.state_dict(), rtol=0, atol=0)
+    assert_refused(cli(*arguments, tmp_path / "whole", "--seed", 1), "other settings (seed)")
+
+
+def test_fine_tuning_on_unlabelled_photos(tmp_path):
+    shutil.copytree(ROOT / "msdu_edge/pictures", tmp_path / "photos")
+    options = ["--start", "shipped", "--steps", 2, "--batch", 2, "--out", tmp_path]
+    tuned = cli("train", "--sharp", tmp_path / "photos", *options).stdout.strip()
+    before, after = (
+        BlurDetector(path)(scenes.half_blurred()) for path in (SHIPPED_CHECKPOINT, tuned)
+    )
+    assert 0 < np.abs(before.map - after.map).mean() < 0.05
+    assert (
+        load_checkpoint(tmp_path / "model.safetensors").info
+        == load_checkpoint(SHIPPED_CHECKPOINT).info
+    )
+
+
+def test_recipes_as_editors_save_them(tmp_path):
+    (tmp_path / "a.toml").write_bytes('\ufeffdata = "été"\r\nrate = 1\r\n'.encode())
+    assert make_recipe(tmp_path / "a.toml") == make_recipe(data=("été",), rate=1)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["stpes = 3", "steps = '3'", "steps = 0", "rate = nan", "side = 100", "loss = 'l2'", "="],
+)
+def test_a_bad_recipe_is_refused(tmp_path, text):
+    (tmp_path / "a.toml").write_text(text)
+    with pytest.raises(MsduError):
+        make_recipe(tmp_path / "a.toml")
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_every_kernel_spreads_as_far_as_its_radius(seed):
+    rng = np.random.default_rng(seed)
+    radius = rng.uniform(3, 30)
+    kernel = synthesis.random_kernel(radius, rng)
+    assert kernel.sum() == pytest.approx(1, abs=1e-4)
+    assert synthesis.kernel_radius(kernel) == pytest.approx(radius, rel=0.05)
+
+
+def test_made_labels_mark_the_parts_that_were_blurred():
+    image = scenes.picture("gravel")
+    scene, detail = augment.scene_of(image, np.zeros(image.shape[:2], bool)), {0: [], 255: []}
+    for seed in range(40):
+        sample = augment.camera_sample(scene, lambda: scene, 320, np.random.default_rng(seed))
+        steps = np.abs(np.diff(sample[..., 1].astype(int), axis=1))
+        for label, found in detail.items():
+            found.append(steps[sample[:, 1:, augment.BLURRED] == label])
+    assert np.concatenate(detail[0]).mean() > 2 * np.concatenate(detail[255]).mean() > 0
+
+
+@pytest.mark.parametrize(("kernel", "stride"), [(3, 1), (3, 2), (5, 1), (5, 2)])
+def test_the_fast_depthwise_gradients_are_pytorch_s(kernel, stride):
+    torch.manual_seed(0)
+    layer = torch.nn.Conv2d(6, 6, kernel, stride, kernel // 2, groups=6, bias=False)
+    image = torch.randn(2, 6, 8, 10, requires_grad=True)
+    expected = torch.autograd.grad(layer(image).square().sum(), (image, layer.weight))
+    use_fast_depthwise(layer)
+    found = torch.autograd.grad(layer(image).square().sum(), (image, layer.weight))
+    torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-4)
