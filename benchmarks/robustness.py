@@ -1,6 +1,6 @@
 """Verdicts on spoiled copies of photos that were never trained on, beside the Laplacian.
 
-python benchmarks/robustness.py --held-out FOLDER --partial DATASET...
+python -m benchmarks.robustness --held-out FOLDER --partial DATASET...
 
 Wholly sharp photos come from `--held-out`, of which only those in the recipe's validation list are
 used, and from any `--sharp` folders. Those of `--partial` datasets have a sharp subject.

@@ -9,6 +9,8 @@ import numpy as np
 
 from msdu_edge.errors import InputError
 from msdu_edge.frames import Box
+from msdu_edge.model_info import RADIUS_UNIT
+from msdu_edge.texture import slight_blur
 from msdu_edge.views import View, overlap, part_of
 
 Verdict = Literal["sharp", "partial", "blurred", "unknown"]
@@ -77,24 +79,25 @@ class BlurResult:
 
         It is infinite where it cannot be measured, so that unknown frames sort last.
         """
-        found = [
-            (view.codes[weight > 0], weight[weight > 0])
-            for view, weight in self._judged
-            if view.codes is not None
-        ]
-        if not found:
+        if not self._judged or self._overview.codes is None:
             return math.inf
-        codes, weights = (np.concatenate(parts) for parts in zip(*found, strict=True))
-        order = codes.argsort()
-        counted = np.diff(
-            weights[order].cumsum().clip(max=SHARPEST_SHARE * weights.sum()), prepend=0
+        weights, codes, fine, coarse = np.hstack(
+            [
+                np.reshape([weight, view.codes, view.texture.fine, view.texture.coarse], (4, -1))
+                for view, weight in self._judged
+            ]
         )
-        return self._judged[0][0].radius(float(np.average(codes[order], weights=counted)))
+        order = codes.argsort()
+        sharpest = weights[order].cumsum().clip(max=SHARPEST_SHARE * weights.sum())
+        code = np.average(codes[order], weights=np.diff(sharpest, prepend=0))
+        learnt = RADIUS_UNIT * math.expm1(max(code, 0))
+        slight = slight_blur((fine * weights).sum(), (coarse * weights).sum())
+        return math.hypot(learnt, slight) * self.scale
 
     @property
     def scale(self) -> float:
         """Frame pixels to one pixel of the network: blur much smaller than this goes unseen."""
-        return (self._tiles or [self._overview])[0].scale
+        return (self._judged[0][0] if self._judged else self._overview).scale
 
     def region(self, where: Any) -> "BlurResult":
         """The result for a box (x1, y1, x2, y2), half-open and clipped, or for an H×W mask.
@@ -122,7 +125,7 @@ class BlurResult:
         covered = [(tile, tile.coverage(self._box, self._inside)) for tile in self._tiles]
         if not any(cover.any() for _, cover in covered):
             covered = [(self._overview, self._overview.coverage(self._box, self._inside))]
-        judged = [(view, cover * (view.texture > 0)) for view, cover in covered]
+        judged = [(view, cover * (view.texture.contrast > 0)) for view, cover in covered]
         textured, area = (sum(weight.sum() for _, weight in part) for part in (judged, covered))
         return judged if textured > LEAST_TEXTURE * area else []
 

@@ -22,7 +22,7 @@ def choose_tiles(overview: View, region: Box) -> list[Box]:
         for y in _starts(region[1], region[3], height, side)
         for x in _starts(region[0], region[2], width, side)
     ]
-    merit = np.sqrt(overview.texture) * (1.1 - overview.blurred)
+    merit = np.sqrt(overview.texture.contrast) * (1.1 - overview.blurred)
     tiles.sort(key=lambda tile: -(merit * overview.coverage(tile, None)).sum())
     return tiles[:MOST_TILES]
 

@@ -8,13 +8,11 @@ import numpy as np
 from msdu_edge.errors import ModelError
 from msdu_edge.frames import Box
 from msdu_edge.maps import blur_map, sigmoid
-from msdu_edge.model_info import RADIUS_UNIT
 from msdu_edge.resize import plan_axis
-from msdu_edge.texture import CELL, measure_texture, only_an_overlay
+from msdu_edge.texture import CELL, Texture, measure_texture
 
 # A sharp edge lends its contrast to the flat cells beside it.
 HALO = np.ones((7, 7), np.uint8)
-SOFT_FLOOR = 0.1
 
 
 @dataclass(frozen=True)
@@ -26,7 +24,7 @@ class View:
     logits: np.ndarray  # the network's whole grid
     blurred: np.ndarray  # 0..1
     codes: np.ndarray | None  # the radius code; None if the model has no such output
-    texture: np.ndarray  # 0 where the cell cannot be judged
+    texture: Texture
 
     @classmethod
     def of(cls, box: Box, pixels: np.ndarray, output: np.ndarray) -> "View":
@@ -35,14 +33,13 @@ class View:
             raise ModelError("the model's output is not finite: export or train it again")
         side = len(pixels)
         texture = measure_texture(pixels[: box[3] - box[1], : box[2] - box[0]])
+        rows, columns = texture.contrast.shape
         logits, *codes = (
-            cv2.resize(plane, (side // CELL,) * 2)[: texture.shape[0], : texture.shape[1]]
+            cv2.resize(plane, (side // CELL,) * 2)[:rows, :columns]
             for plane in output
         )
         sharp = (logits < 0).view(np.uint8)
-        if only_an_overlay(texture):
-            texture[:] = 0
-        texture[cv2.dilate(sharp, HALO) > sharp] = 0
+        texture.contrast[cv2.dilate(sharp, HALO) > sharp] = 0
         return cls(box, side, output[0].copy(), sigmoid(logits), next(iter(codes), None), texture)
 
     @property
@@ -56,19 +53,13 @@ class View:
         rows, columns = (plan_axis(length, self.side).scale for length in self.shape)
         return (2 / (rows**-2 + columns**-2)) ** 0.5
 
-    def radius(self, code: float) -> float:
-        """A radius code in frame pixels."""
-        # A soft floor, where a hard one at zero would tie all the sharpest frames of a burst.
-        floored = np.logaddexp(0, code / SOFT_FLOOR) * SOFT_FLOOR
-        return RADIUS_UNIT * float(np.expm1(floored)) * self.scale
-
     def render(self) -> np.ndarray:
         """The float32 map of the box."""
         return blur_map(self.logits, self.side, self.shape)
 
     def coverage(self, box: Box, inside: np.ndarray | None) -> np.ndarray:
         """The share of each cell that lies in `box`, or in the box-sized bool mask `inside`."""
-        rows, columns = self.texture.shape
+        rows, columns = self.blurred.shape
         if inside is not None:
             chosen = np.zeros(self.shape, np.uint8)
             shared = overlap(self.box, box)

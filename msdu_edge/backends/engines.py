@@ -43,7 +43,7 @@ def open_or_build(model: Graph, precision: str) -> TensorRTBackend:
     find_gpu()
     if backend := open_cached(model, precision):
         return backend
-    options = BuildOptions(default_precision(model) if precision == "auto" else precision)
+    options = BuildOptions(model.gpu_precision() if precision == "auto" else precision)
     with Context().current():
         engine = build_engine(model, options)
     backend = TensorRTBackend(engine)
@@ -52,11 +52,6 @@ def open_or_build(model: Graph, precision: str) -> TensorRTBackend:
     except InputError as error:
         logger.warning("the engine will be built again next time: %s", error)
     return backend
-
-
-def default_precision(model: Graph) -> str:
-    """FP16, unless the file is already in another reduced precision."""
-    return "fp16" if model.info.precision == "fp32" else model.info.precision
 
 
 def build(

@@ -86,7 +86,7 @@ def _cached_engine(graph: Graph, model: Path | None, precision: str) -> Backend 
     except MsduError as error:
         logger.warning("using ONNX Runtime, because TensorRT cannot run: %s", error)
         return None
-    wanted = engines.default_precision(graph) if precision == "auto" else precision
+    wanted = graph.gpu_precision() if precision == "auto" else precision
     command = [
         "msdu-edge",
         "build",
@@ -101,7 +101,7 @@ def _cached_engine(graph: Graph, model: Path | None, precision: str) -> Backend 
 def _open_onnxruntime(graph: Graph, precision: str, threads: int | None) -> Backend:
     if precision == "auto":  # a CPU computes FP16 graphs in FP32, with conversions on top
         on_cpu = [one for one in graph.precisions() if one != "fp16"] or ["fp16"]
-        on_gpu = engines.default_precision(graph)
+        on_gpu = graph.gpu_precision()
     else:
         on_cpu, on_gpu = [precision], precision
     *preferred, last = [(one, CPU) for one in on_cpu]

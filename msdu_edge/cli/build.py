@@ -27,6 +27,7 @@ def command(out: Path | None, preset: Path | None, model: Path | None, **setting
 
     if out and out.is_file() and file_kind(out) != "engine" and out.stat().st_size:
         raise click.UsageError(f"{out} exists and is not an engine: choose another --out.")
-    chosen = make_options(preset, **{name: value for name, value in settings.items() if value})
+    graph = Graph.read(model or SHIPPED_MODEL)
+    given = {name: value for name, value in settings.items() if value}
     with progress_bar() as progress:
-        echo(str(build(Graph.read(model or SHIPPED_MODEL), chosen, out, progress)))
+        echo(str(build(graph, make_options(graph, preset, **given), out, progress)))

@@ -75,11 +75,8 @@ def command(
         for channel, is_new, events in watch(channels, detector, stop, max_fps):
             for event in events:
                 row = {"event": event.event, "source": channel.name, "time": round(event.time, 3)}
-                echo(
-                    json.dumps(row)
-                    if as_json
-                    else "{time:9.2f} s  {event:<13}  {source}".format(**row)
-                )
+                line = f"{event.time:9.2f} s  {event.event:<13}  {channel.name}"
+                echo(json.dumps(row) if as_json else line)
             if is_new and recorders and channel.latest:
                 frame, result = channel.latest
                 rate = min(channel.source.fps, max_fps or channel.source.fps)

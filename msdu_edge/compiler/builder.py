@@ -34,10 +34,11 @@ class BuildOptions:
             raise InputError("DLA runs FP16 with a fixed shape: use --engine fp16 --batch 1")
 
 
-def make_options(preset: Path | None = None, **given: Any) -> BuildOptions:
-    """Lay `given` over a TOML preset."""
+def make_options(model: Graph, preset: Path | None = None, **given: Any) -> BuildOptions:
+    """Lay `given` over a TOML preset, and both over the defaults for `model`."""
     known = [field.name for field in fields(BuildOptions)]
-    settings = {**(read_settings(preset, known) if preset else {}), **given}
+    chosen = read_settings(preset, known) if preset else {}
+    settings = {"engine": model.gpu_precision(), **chosen, **given}
     return BuildOptions(**({"batch": 1, **settings} if settings.get("dla") else settings))
 
 

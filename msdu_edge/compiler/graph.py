@@ -63,6 +63,10 @@ class Graph:
             return [self.info.precision]
         return ["int8", "fp16", "fp32"] if self.info.ranges else ["fp16", "fp32"]
 
+    def gpu_precision(self) -> str:
+        """The default on a GPU: FP16, unless the file is already INT8."""
+        return "int8" if self.info.precision == "int8" else "fp16"
+
     def derive(self, precision: str, target: str) -> "Graph":
         """This model in a precision. INT8 differs by `target`: "cpu" or "tensorrt"."""
         info = self.info

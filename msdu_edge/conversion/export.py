@@ -113,7 +113,8 @@ def _tidied(proto: onnx.ModelProto) -> onnx.ModelProto:
 
     INT8 ranges are stored by name, so names must not depend on PyTorch's version.
     """
-    new, names, count = Rewrite(proto), {}, 0
+    new, count = Rewrite(proto), 0
+    names: dict[str, str] = {}
     for node in proto.graph.node:
         inputs, output = [names.get(name, name) for name in node.input], node.output[0]
         if node.op_type == "Constant":

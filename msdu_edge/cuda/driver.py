@@ -92,7 +92,7 @@ class Context:
             pointer = int(call("cuMemAllocHost", size))
         memory = (ctypes.c_uint8 * size).from_address(pointer)
         weakref.finalize(memory, self._free_pinned, pointer, os.getpid()).atexit = False
-        return np.frombuffer(memory, dtype).reshape(shape)
+        return np.ctypeslib.as_array(memory).view(dtype).reshape(shape)
 
     def _free_pinned(self, pointer: int, owner: int) -> None:
         if os.getpid() == owner:

@@ -7,16 +7,19 @@ from typing import Any
 
 import numpy as np
 
-WARM_UP_CALLS, FEWEST_CALLS = 3, 5
+WARM_UP_CALLS = 2
 
 
-def time_calls(call: Callable[[Any], object], inputs: Sequence[Any], seconds: float) -> np.ndarray:
+def time_calls(
+    call: Callable[[Any], object], inputs: Sequence[Any], seconds: float, fewest: int = 5
+) -> np.ndarray:
     """Milliseconds for each call, going round `inputs` for about `seconds` after a warm-up."""
-    stream, times = itertools.cycle(inputs), []
+    stream = itertools.cycle(inputs)
+    times: list[float] = []
     for one in itertools.islice(stream, WARM_UP_CALLS):
         call(one)
     end = time.perf_counter() + seconds
-    while len(times) < FEWEST_CALLS or time.perf_counter() < end:
+    while len(times) < fewest or time.perf_counter() < end:
         one, start = next(stream), time.perf_counter()
         call(one)
         times.append(1000 * (time.perf_counter() - start))

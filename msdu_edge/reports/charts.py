@@ -36,8 +36,8 @@ def write_chart(
         np.column_stack([np.asarray(one.x), np.asarray(one.y)]).astype(float) for one in series
     ]
     if log_x:
-        for one in points:
-            one[:, 0] = np.log10(one[:, 0])
+        for values in points:
+            values[:, 0] = np.log10(values[:, 0])
     every = np.concatenate(points)
     across, up = _ticks(every[:, 0], 1 if log_x else None), _ticks(every[:, 1])
 

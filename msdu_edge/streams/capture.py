@@ -13,9 +13,6 @@ CSI_PIPELINE = (
 )
 APP_SINK = " ! videoconvert ! video/x-raw,format=BGR ! appsink drop=true max-buffers=1 sync=false"
 
-# Otherwise OpenCV holds one lock while it connects, and a dead camera keeps the others waiting.
-os.environ.setdefault("OPENCV_FFMPEG_IS_THREAD_SAFE", "1")
-
 
 def has_gstreamer() -> bool:
     """Whether this build of OpenCV can run pipelines."""
@@ -31,6 +28,8 @@ def open_file(path: str) -> cv2.VideoCapture:
 
 def open_url(url: str, timeout: float) -> cv2.VideoCapture:
     """Open a network stream. Each decoding thread delays frames by one, so there are just two."""
+    # Otherwise OpenCV holds one lock while it connects, and a dead camera keeps the others waiting.
+    os.environ.setdefault("OPENCV_FFMPEG_IS_THREAD_SAFE", "1")
     threads = [cv2.CAP_PROP_N_THREADS, 2] if hasattr(cv2, "CAP_PROP_N_THREADS") else []
     return cv2.VideoCapture(url, cv2.CAP_FFMPEG, _timeouts(timeout) + threads)
 

@@ -51,6 +51,10 @@ class _Switch:
         self.is_on, self._contested, self._was_against = wanted, False, False
         return [Event(self._names[wanted], self._since)]
 
+    def skip(self, time: float) -> None:
+        """Let time pass that counts neither way."""
+        self._last = time
+
     def pause(self) -> None:
         """Forget the evidence so far: what comes next does not continue it."""
         self._contested = self._was_against = False
@@ -119,15 +123,17 @@ class BlurMonitor:
         events = [Event("source_back", time)] if self._source_lost else []
         self._source_lost, self._last_frame = False, time
         events += self._view.update(result.verdict == "unknown", time)
-        if result.verdict == "unknown":
+        if self._view.is_on:
             self._blur.pause()
+        elif result.verdict == "unknown":
+            self._blur.skip(time)
         else:
             doubtful = self._blur.is_on and result.score > CLEAR_BELOW
             events += self._blur.update(
                 result.verdict == "blurred", time, SLOWLY if doubtful else 1
             )
         if self._blur.is_on or not math.isfinite(result.radius):
-            self._drift.pause()
+            self._drift.skip(time)
             return events
         return events + self._follow_drift(result, time)
 

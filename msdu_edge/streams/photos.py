@@ -31,7 +31,8 @@ class Judged:
 
 def list_photos(paths: Sequence[Path], out: Path | None) -> tuple[list[str], list[str]]:
     """The photos that `paths` name or hold, and a message for each folder that gave none."""
-    photos, errors = [], []
+    photos: list[str] = []
+    errors = []
     for path in paths:
         try:
             found = find_images(path, leave_out=out) if path.is_dir() else [path]
@@ -61,7 +62,7 @@ def judge_photos(
             image = read_image(Path(path))
             result = detector(image, fine=(region or True) if fine else False)
             if region:
-                x1, y1, x2, y2 = clipped_box(region, (0, 0, *image.shape[1::-1]))
+                x1, y1, x2, y2 = clipped_box(region, (0, 0, image.shape[1], image.shape[0]))
                 image, result = image[y1:y2, x1:x2], result if fine else result.region(region)
                 if not image.size:
                     raise InputError(f"the region lies outside {path}: check --region")

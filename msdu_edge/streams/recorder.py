@@ -20,7 +20,7 @@ class _Writer:
         self.count = 0
         self.path, self._video = path, cv2.VideoWriter()
         self._start = self._fps = 0.0
-        self._last = np.zeros(0, np.uint8)
+        self._last: np.ndarray = np.zeros(0, np.uint8)
 
     def add(self, image: np.ndarray, time: float, fps: float) -> None:
         if not self.count:

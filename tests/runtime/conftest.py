@@ -1,4 +1,3 @@
-
 import pytest
 
 from tests import fake_gpu

@@ -97,7 +97,7 @@ def test_the_full_paper_network_exports_matches_pytorch_and_builds(full_paper):
 
 
 def test_every_preset_is_valid():
-    options = [make_options(path) for path in (ROOT / "export/presets").glob("*.toml")]
+    options = [make_options(Graph.read(SHIPPED_MODEL), path) for path in (ROOT / "export/presets").glob("*.toml")]
     assert any(one.dla for one in options) and min(one.workspace for one in options) <= 256
 
 

@@ -1,0 +1,1 @@
+"""Comparisons with peers. Run each from the checkout as python -m benchmarks.NAME."""

@@ -1,0 +1,126 @@
+"""The pipelines that speed.py compares. Each turns a BGR frame into an answer, and into a map."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+import blur_detector
+import cv2
+import numpy as np
+import onnxruntime
+
+from msdu_edge import BlurDetector
+from msdu_edge.backends.engines import build
+from msdu_edge.backends.execution import Execution
+from msdu_edge.backends.reference import TorchBackend
+from msdu_edge.compiler.builder import BuildOptions
+from msdu_edge.compiler.engine import Engine
+from msdu_edge.compiler.graph import Graph
+from msdu_edge.compiler.toolkit import load_toolkit
+from msdu_edge.cuda.driver import Context, call
+from msdu_edge.maps import blur_map, sigmoid
+from msdu_edge.model_info import SHIPPED_MODEL, ModelInfo
+from msdu_edge.networks.model import Model, load_checkpoint
+
+
+@dataclass
+class Rival:
+    name: str
+    answer: Callable  # what is timed
+    map: Callable | None = None  # what is scored
+    prepare: Callable = field(default=lambda frame: frame)  # untimed: puts the frame in place
+    frames_a_call: int = 1
+    slow: bool = False
+
+
+def through_detector(name, detector, **settings):
+    return Rival(name, lambda f: detector(f).verdict, lambda f: detector(f).map, **settings)
+
+
+def by_hand(name, network, side, scored=True):
+    """The afternoon's work: an INTER_AREA resize, one call, and the mean of the map."""
+
+    def logits(frame):
+        return network(cv2.resize(frame, (side, side), interpolation=cv2.INTER_AREA)[None])[0, 0]
+
+    def full_map(frame):
+        return cv2.resize(blur_map(logits(frame), side, (side, side)), frame.shape[1::-1])
+
+    return Rival(name, lambda frame: sigmoid(logits(frame)).mean(), full_map if scored else None)
+
+
+def stock(threads):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(SHIPPED_MODEL, options, ["CPUExecutionProvider"])
+    return by_hand("stock", lambda pixels: session.run(None, {"pixels": pixels})[0], 320)
+
+
+def paper(checkpoint, threads):
+    """Its time does not depend on its weights, so it is untrained unless a checkpoint is given."""
+    model = load_checkpoint(checkpoint) if checkpoint else Model(ModelInfo("paper", 256))
+    network = TorchBackend(model, threads).forward
+    return by_hand("PyTorch paper", network, model.info.side, scored=bool(checkpoint))
+
+
+def grey(frame):
+    return cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY)
+
+
+def laplacian(threshold):
+    """Timed as the usual single figure; scored as a map of windows under `threshold`."""
+
+    def variance(frame):
+        return cv2.meanStdDev(cv2.Laplacian(grey(frame), cv2.CV_16S))[1] ** 2
+
+    def windows(frame):
+        energy = cv2.blur(cv2.Laplacian(grey(frame), cv2.CV_32F) ** 2, (31, 31))
+        return (energy < threshold).astype(np.float32)
+
+    return Rival("variance of the Laplacian", variance, windows)
+
+
+def pypi_blur_detector():
+    def full_map(frame):
+        sharpness = blur_detector.detectBlur(grey(frame), show_progress=False)
+        return 1 - np.nan_to_num(sharpness).clip(0, 1).astype(np.float32)
+
+    return Rival("blur_detector", lambda frame: full_map(frame).mean(), full_map, slow=True)
+
+
+def on_gpu(cleanup: ExitStack):
+    """Stock TensorRT (plain copies and enqueue), and our paths for each place a frame can be."""
+    import torch
+
+    cleanup.enter_context(Context().current())
+    path = build(Graph.read(SHIPPED_MODEL), BuildOptions("fp16"), None)
+    engine = Engine.read(path)
+    plain, output = Execution(engine, load_toolkit(), cleanup), np.empty_like(engine.probe.output)
+    plain._can_capture = False
+
+    def network(pixels):
+        call("cuMemcpyHtoDAsync", plain.input, pixels.ctypes.data, pixels.nbytes, plain.stream)
+        plain.launch(1)
+        call("cuMemcpyDtoHAsync", output.ctypes.data, plain.output, output.nbytes, plain.stream)
+        call("cuStreamSynchronize", plain.stream)
+        return output
+
+    def pinned(frame):
+        buffer = ours.frame_buffer(*frame.shape[:2])
+        buffer[:] = frame
+        return buffer
+
+    def batch(frame):
+        return [result.verdict for result in ours.batch([frame] * 16)]
+
+    def on_device(frame):
+        return torch.from_numpy(frame).cuda()
+
+    ours = cleanup.enter_context(BlurDetector(path))
+    return [
+        by_hand("stock TensorRT", network, 320),
+        through_detector("msdu-edge TensorRT", ours),
+        through_detector("msdu-edge TensorRT, pinned", ours, prepare=pinned),
+        through_detector("msdu-edge TensorRT, on device", ours, prepare=on_device),
+        Rival("msdu-edge TensorRT, on device, 16", batch, None, on_device, 16),
+    ]
