@@ -16,8 +16,8 @@ from msdu_edge.views import View, overlap, part_of
 Verdict = Literal["sharp", "partial", "blurred", "unknown"]
 
 LEAST_TEXTURE = 0.005  # share of the area; with less, the verdict is unknown
-SHARP_UP_TO, BLURRED_FROM = 0.15, 0.96  # scores
-SHARPEST_SHARE = 0.15  # of the textured area, which the radius describes
+SHARP_UP_TO, BLURRED_FROM = 0.15, 0.98  # scores
+SHARPEST_SHARE = 0.1  # of the textured area, which the radius describes
 
 
 class BlurResult:
@@ -81,9 +81,9 @@ class BlurResult:
         """
         if not self._judged or self._overview.codes is None:
             return math.inf
-        weights, codes, fine, coarse = np.hstack(
+        weights, blurred, codes, fine, coarse = np.hstack(
             [
-                np.reshape([weight, view.codes, view.texture.fine, view.texture.coarse], (4, -1))
+                np.reshape([weight, view.blurred, view.codes, *view.texture[1:]], (5, -1))
                 for view, weight in self._judged
             ]
         )
@@ -91,7 +91,8 @@ class BlurResult:
         sharpest = weights[order].cumsum().clip(max=SHARPEST_SHARE * weights.sum())
         code = np.average(codes[order], weights=np.diff(sharpest, prepend=0))
         learnt = RADIUS_UNIT * math.expm1(max(code, 0))
-        slight = slight_blur((fine * weights).sum(), (coarse * weights).sum())
+        mostly_sharp = weights * (1.1 - blurred)
+        slight = slight_blur((fine * mostly_sharp).sum(), (coarse * mostly_sharp).sum())
         return math.hypot(learnt, slight) * self.scale
 
     @property

@@ -11,7 +11,7 @@ from msdu_edge.views import View
 MOST_TILES = 8
 # Lenses and demosaicing leave even a focused photo a pixel or two soft at full resolution.
 BLURRED_RADIUS = 2.5
-STEEPNESS = 12  # logits for each unit of radius code
+STEEPNESS = 24  # logits for each unit of radius code
 
 
 def choose_tiles(overview: View, region: Box) -> list[Box]:

@@ -35,8 +35,7 @@ class View:
         texture = measure_texture(pixels[: box[3] - box[1], : box[2] - box[0]])
         rows, columns = texture.contrast.shape
         logits, *codes = (
-            cv2.resize(plane, (side // CELL,) * 2)[:rows, :columns]
-            for plane in output
+            cv2.resize(plane, (side // CELL,) * 2)[:rows, :columns] for plane in output
         )
         sharp = (logits < 0).view(np.uint8)
         texture.contrast[cv2.dilate(sharp, HALO) > sharp] = 0

@@ -6,7 +6,6 @@ import click
 
 from msdu_edge.cli import options
 from msdu_edge.cli.terminal import echo, progress_bar
-from msdu_edge.errors import require
 
 
 @click.command("export")
@@ -19,14 +18,12 @@ def command(
 ) -> None:
     """Turn a CHECKPOINT (by default the shipped one) into FP32, FP16 and INT8 ONNX files.
 
-    Each is run against PyTorch before it is written.
+    Each is run against PyTorch before it is written. A calibrated ONNX file works here too.
     """
-    require("timm", "train")
     from msdu_edge.conversion.export import export
-    from msdu_edge.model_info import SHIPPED_CHECKPOINT
     from msdu_edge.streams.sources import recorded_images
 
     frames = recorded_images(calibrate) if calibrate else None
     with progress_bar() as progress:
-        for path, gap in export(checkpoint or model or SHIPPED_CHECKPOINT, out, frames, progress):
+        for path, gap in export(checkpoint or model, out, frames, progress):
             echo(f"{path}  mean error against PyTorch {gap:.2g}")

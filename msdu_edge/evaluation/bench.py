@@ -12,9 +12,10 @@ import numpy as np
 
 from msdu_edge.backends.engines import gpu_problem
 from msdu_edge.compiler.toolkit import installed_module
+from msdu_edge.conversion.export import export
 from msdu_edge.datasets import Example
 from msdu_edge.detector import BlurDetector
-from msdu_edge.errors import MsduError, require
+from msdu_edge.errors import MsduError
 from msdu_edge.evaluation.accuracy import Loader, figures, measure_accuracy
 from msdu_edge.evaluation.latency import mosaic, time_calls
 from msdu_edge.evaluation.resources import memory_mb, power_meter
@@ -63,9 +64,6 @@ def bench(trial: Trial, precisions: Sequence[str], progress: Progress = silent) 
 def _exported(model: Path | None, scratch: Path, progress: Progress) -> Path | None:
     if model is None or file_kind(model) != "checkpoint":
         return model
-    require("timm", "train")
-    from msdu_edge.conversion.export import export
-
     return next(export(model, scratch, progress=progress))[0]
 
 

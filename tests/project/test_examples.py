@@ -17,6 +17,7 @@ EXAMPLES = ROOT / "examples"
 @pytest.fixture(autouse=True)
 def a_user_s_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    Path("msdu_edge").symlink_to(ROOT / "msdu_edge")
     write_image(Path("photo.jpg"), scenes.half_blurred())
     write_image(Path("photos/soft.jpg"), scenes.blurred())
     scenes.focus_loss_video(Path("clip.mp4"))

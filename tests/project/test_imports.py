@@ -1,4 +1,4 @@
-"""Imports point down the list in docs/architecture.md, and only three places may import torch."""
+"""Imports point down the list in docs/architecture.md, and only a few places may import torch."""
 
 import ast
 import re
@@ -9,7 +9,7 @@ from tests.commands import ROOT
 
 PACKAGE = ROOT / "msdu_edge"
 SOURCES = [path for path in PACKAGE.rglob("*.py") if not path.match("msdu_edge/__*.py")]
-MAY_USE_TORCH = ("networks/", "training/", "conversion/export.py", "backends/reference.py")
+MAY_USE_TORCH = ("networks/", "training/", "conversion/tracing.py", "backends/reference.py")
 
 
 def documented_order():

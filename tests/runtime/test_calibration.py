@@ -22,6 +22,10 @@ def test_calibrating_on_photos_and_video_makes_a_model_that_runs(dataset, tmp_pa
     assert done.exit_code == 0 and "mean error against FP32" in done.stdout
     assert Graph.read(out).info.ranges != Graph.read(SHIPPED_MODEL).info.ranges
     assert BlurDetector(out, "onnxruntime", "int8")(scenes.half_blurred()).verdict == "partial"
+    assert cli("export", out, "--out", tmp_path / "forms").exit_code == 0
+    for target in calibration.TARGETS:
+        written = Graph.read(tmp_path / f"forms/mine-int8-{target}.onnx").info
+        assert (written.target, written.ranges) == (target, Graph.read(out).info.ranges)
 
 
 @pytest.mark.parametrize(("count", "words"), [(6, "strays from FP32 by"), (2, "too few")])

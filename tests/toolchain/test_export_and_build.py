@@ -9,7 +9,7 @@ from msdu_edge.compiler.builder import BuildOptions, build_engine, make_options
 from msdu_edge.compiler.engine import Engine
 from msdu_edge.compiler.graph import Graph
 from msdu_edge.compiler.toolkit import installed_module
-from msdu_edge.conversion import export
+from msdu_edge.conversion import tracing
 from msdu_edge.model_info import SHIPPED_CHECKPOINT, SHIPPED_MODEL
 from tests import scenes
 from tests.commands import COMMAND, ROOT, assert_refused, cli, json_lines
@@ -50,8 +50,8 @@ def test_the_shipped_onnx_file_is_the_shipped_checkpoint_s_export(exported):
 
 
 def test_an_export_that_strays_writes_nothing(tmp_path, monkeypatch):
-    run = export._run
-    monkeypatch.setattr(export, "_run", lambda model, pixels: run(model, pixels) + 0.1)
+    run = tracing.run_model
+    monkeypatch.setattr(tracing, "run_model", lambda model, pixels: run(model, pixels) + 0.1)
     assert_refused(cli("export", "--out", tmp_path), "lite.onnx strays")
     assert not list(tmp_path.iterdir())
 
@@ -59,7 +59,6 @@ def test_an_export_that_strays_writes_nothing(tmp_path, monkeypatch):
 def test_a_bad_checkpoint_is_refused(tmp_path):
     (tmp_path / "cut.safetensors").write_bytes(SHIPPED_CHECKPOINT.read_bytes()[:-9])
     assert_refused(cli("export", tmp_path / "cut.safetensors"), "damaged")
-    assert_refused(cli("export", SHIPPED_MODEL), "not a checkpoint")
 
 
 @needs_builder
@@ -89,7 +88,7 @@ def test_two_builds_at_once_leave_one_whole_engine(tmp_path, monkeypatch):
 
 @needs_builder
 def test_the_full_paper_network_exports_matches_pytorch_and_builds(full_paper):
-    graph, steps = export.to_graph(full_paper), []
+    graph, steps = tracing.to_graph(full_paper), []
     output = OnnxRuntimeBackend(graph).forward(graph.probe.pixels)
     assert np.abs(output - graph.probe.output).max() < 1e-3 * graph.probe.output.std()
     engine = build_engine(graph, BuildOptions(batch=1), lambda *step: steps.append(step))
@@ -97,7 +96,10 @@ def test_the_full_paper_network_exports_matches_pytorch_and_builds(full_paper):
 
 
 def test_every_preset_is_valid():
-    options = [make_options(Graph.read(SHIPPED_MODEL), path) for path in (ROOT / "export/presets").glob("*.toml")]
+    options = [
+        make_options(Graph.read(SHIPPED_MODEL), path)
+        for path in (ROOT / "export/presets").glob("*.toml")
+    ]
     assert any(one.dla for one in options) and min(one.workspace for one in options) <= 256
 
 
