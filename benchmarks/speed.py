@@ -13,8 +13,8 @@ import numpy as np
 
 from benchmarks import rivals
 from msdu_edge import BlurDetector
-from msdu_edge.backends.engines import gpu_problem
 from msdu_edge.cli.terminal import table
+from msdu_edge.cuda.driver import gpu_problem
 from msdu_edge.datasets import labelled_examples
 from msdu_edge.evaluation.latency import mosaic, time_calls
 from msdu_edge.metrics import Accuracy

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from msdu_edge.errors import InputError
-from msdu_edge.images import find_images, read_image
+from msdu_edge.images import decode, find_images, read_image
 
 IMAGE_FOLDERS = ("images", "image", "imgs", "img", "source")
 MASK_FOLDERS = ("masks", "mask", "gt", "labels", "annotations")
@@ -45,10 +45,25 @@ class Example:
 
 
 def _read_mask(path: Path) -> np.ndarray:
-    levels = read_image(path, cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
-    levels = np.maximum(np.maximum(levels[..., 0], levels[..., 1]), levels[..., 2])
-    # Half the brightest level splits 0/1, 0/255, 16-bit and palette masks alike.
-    return levels > levels.max() / 2
+    """Where a mask is white, or has the brighter of its two colours."""
+    colours = decode(path, cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
+    levels = cv2.cvtColor(colours, cv2.COLOR_BGR2GRAY)
+    if levels.min() == levels.max():  # it may be painted on a transparent layer
+        layers = np.atleast_3d(decode(path, cv2.IMREAD_UNCHANGED))
+        if layers.shape[2] == 4 and layers[..., 3].min() < layers[..., 3].max():
+            return layers[..., 3] > layers[..., 3].max() / 2
+        return np.full(levels.shape, colours.max() == 1 or colours.max() > 127)
+    low, high = float(levels.min()), float(levels.max())
+    between = levels[(levels > low) & (levels < high)]
+    if not len(between) and low < high / 2:
+        return levels == high
+    if levels.dtype.kind == "f" or high > 255:
+        return levels > high / 2
+    if high <= 127 or (len(between) and between.max() == 1):
+        raise InputError(
+            f"mask {path} has several classes and no clear white: save it in black and white"
+        )
+    return levels > 127
 
 
 def labelled_examples(folder: Path, white: str = "auto") -> list[Example]:

@@ -76,8 +76,8 @@ class BlurDetector:
 
     def batch(self, frames: Iterable[Any], color: str = "bgr") -> list[BlurResult]:
         """Judge any number of frames of any sizes, in real batches on a GPU."""
-        if getattr(frames, "ndim", None) == 3 and frames.shape[2] <= 4:  # type: ignore[attr-defined]
-            raise InputError("batch takes several frames: pass [frame], or call the detector")
+        if getattr(frames, "ndim", 4) != 4:  # three axes may be one frame or several grey ones
+            raise InputError("batch takes several frames: pass a list, or an array with four axes")
         backend, results = self._backend(), []
         # An iterator may refill one buffer, so each of its frames is finished before the next.
         step = MAX_BATCH if hasattr(frames, "__getitem__") else 1
@@ -90,7 +90,7 @@ class BlurDetector:
     def frame_buffer(self, height: int, width: int) -> np.ndarray:
         """A uint8 H×W×3 array for a capture loop to fill: pinned, so faster, with TensorRT."""
         check_size(height, width)
-        return self._backend().frame_buffer((height, width, 3))
+        return self._backend().frame_buffer((int(height), int(width), 3))
 
     def close(self) -> None:
         """Free the model and any GPU memory. Results stay valid."""

@@ -103,7 +103,7 @@ def as_frame(array: Any, color: str = "bgr") -> Frame:
     if color in ("nv12", "yuyv"):
         return HostFrame(_from_yuv(array, color))
     order = _axis_order(array.shape)
-    pixels = np.atleast_3d(_to_uint8(np.asarray(array))).transpose(order)
+    pixels = np.atleast_3d(to_uint8(np.asarray(array))).transpose(order)
     if pixels.shape[2] == 3 and pixels.strides[2] < 0:  # undo [..., ::-1] and spare a slow copy
         return HostFrame(pixels[..., ::-1], color != "rgb")
     return HostFrame(pixels, color == "rgb")
@@ -133,18 +133,19 @@ def _axis_order(shape: tuple[int, ...]) -> tuple[int, int, int]:
     return order
 
 
-def _to_uint8(array: np.ndarray) -> np.ndarray:
+def to_uint8(array: np.ndarray, what: str = "the frame") -> np.ndarray:
+    """Convert pixels whose scale is certain, and refuse the rest."""
     if array.dtype == np.uint8:
         return array
     if array.dtype.kind not in "uif":
-        raise InputError(f"the frame's type is {array.dtype}: convert it to uint8 in 0..255")
+        raise InputError(f"{what} has the type {array.dtype}: convert it to uint8 in 0..255")
     low, high = float(array.min()), float(array.max())
     if not np.isfinite([low, high]).all():
-        raise InputError("the frame holds NaN or infinity: replace them, as numpy.nan_to_num does")
+        raise InputError(f"{what} holds NaN or infinity: replace them, as numpy.nan_to_num does")
     white = _white_level(array.dtype, high)
     if low < 0 or white is None:
         raise InputError(
-            f"the scale of a {array.dtype} frame with values from {low:g} to {high:g} is "
+            f"the scale of {what}, {array.dtype} from {low:g} to {high:g}, is "
             "ambiguous: scale it so that white is 255, and convert it to uint8"
         )
     scaled = np.multiply(array, 255 / white, dtype=np.float32)

@@ -12,10 +12,10 @@ Item = TypeVar("Item")
 Done = TypeVar("Done")
 
 
-def usable_cores() -> int:
-    """The cores that this process may run on, counting at most four."""
+def usable_cores(most: int = 4) -> int:
+    """The cores that this process may run on, counting at most `most`."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(4, cores or 1)
+    return min(most, cores or 1)
 
 
 def map_ahead(

@@ -103,14 +103,14 @@ class BlurResult:
     def region(self, where: Any) -> "BlurResult":
         """The result for a box (x1, y1, x2, y2), half-open and clipped, or for an H×W mask.
 
-        A box's result has a map of the box's size. A mask is true or non-zero inside the region.
+        A box's result has a map of the box's size. A mask is true, or over 0.5, inside the region.
         """
         if np.ndim(where) == 2 and np.size(where) != 4:
             if np.shape(where) != self.shape:
                 raise InputError(
                     f"the mask's shape is {np.shape(where)}: resize it to the frame's {self.shape}"
                 )
-            box, inside = self._box, np.asarray(where) != 0
+            box, inside = self._box, np.asarray(where) > 0.5
             inside = inside if self._inside is None else inside & self._inside
             return BlurResult(self._overview, self._tiles, box, inside)
         box = clipped_box(where, self._box)
@@ -141,7 +141,7 @@ def clipped_box(where: Any, within: Box) -> Box:
     if not in_order:
         given = " ".join(repr(where).split())[:60]
         raise InputError(f"the region is {given}: give (x1, y1, x2, y2) with x1 < x2 and y1 < y2")
-    if 0 < float(np.ravel(where).astype(float).max()) <= 1 and np.asarray(where).dtype.kind == "f":
+    if 0 < float(np.ravel(where).astype(float).max()) < 2 and np.asarray(where).dtype.kind == "f":
         raise InputError("the region looks like fractions of the frame: give it in pixels")
     left, top = within[:2]
     return overlap(within, (left + x1, top + y1, left + x2, top + y2))

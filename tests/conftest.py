@@ -3,7 +3,7 @@ import importlib.util
 import pytest
 
 from msdu_edge import BlurDetector
-from msdu_edge.backends.engines import gpu_problem
+from msdu_edge.cuda.driver import gpu_problem
 from tests.scenes import write_dataset
 
 if importlib.util.find_spec("timm") is None:  # the runtime's own tests need no torch

@@ -74,7 +74,9 @@ class FakeDriver:
     CUdevice_attribute = SimpleNamespace(
         CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR=75,
         CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR=76,
+        CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT=16,
     )
+    CUpointer_attribute = SimpleNamespace(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL=9)
     CUstream_flags = SimpleNamespace(CU_STREAM_NON_BLOCKING=1)
     CUstreamCaptureMode = SimpleNamespace(CU_STREAM_CAPTURE_MODE_THREAD_LOCAL=1)
     NEED_NO_CONTEXT = ("cuInit", "cuDevice", "cuCtx")
@@ -83,6 +85,7 @@ class FakeDriver:
         self.library = host_kernels()
         self.held, self.queues, self.calls, self.finalizers = {}, {1: []}, [], []
         self.name, self.builds, self.can_capture = b"Fake GPU", 0, True
+        self.arrays_are_on = 0
         self._thread, self._handles = threading.local(), iter(range(100, 10**9))
 
     @property
@@ -137,7 +140,10 @@ class FakeDriver:
         return self.name.ljust(length, b"\0")
 
     def _DeviceGetAttribute(self, attribute, device):
-        return {75: 8, 76: 7}[attribute]
+        return {75: 8, 76: 7, 16: 4}[attribute]
+
+    def _PointerGetAttribute(self, attribute, pointer):
+        return self.arrays_are_on
 
     def _DevicePrimaryCtxRetain(self, device):
         return PRIMARY

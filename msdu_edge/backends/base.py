@@ -1,7 +1,7 @@
 """What every backend does."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -31,7 +31,7 @@ class Backend(ABC):
 
     @abstractmethod
     def forward(self, pixels: np.ndarray) -> np.ndarray:
-        """The network alone: uint8 N×S×S×3 BGR to float32 N×C×G×G."""
+        """Resized input to output: uint8 N×S×S×3 BGR to float32 N×C×G×G."""
 
     def run(self, frames: Sequence[Frame]) -> list[Pass]:
         """Resize frames of any sizes and pass them through the network."""
@@ -41,6 +41,10 @@ class Backend(ABC):
             pixels = fitted[0][None] if len(fitted) == 1 else np.stack(fitted)
             passes += zip(pixels, self.forward(pixels), strict=True)
         return passes
+
+    def network_alone(self, pixels: np.ndarray) -> Callable[[], object]:
+        """A call for benchmarks that runs the network on `pixels`, and as little else as can be."""
+        return lambda: self.forward(pixels)
 
     def verify(self, probe: Probe) -> float:
         """Return the gap to PyTorch's stored output, or refuse to serve."""

@@ -10,25 +10,16 @@ from msdu_edge.compiler.builder import BuildOptions, build_engine
 from msdu_edge.compiler.engine import Engine
 from msdu_edge.compiler.graph import Graph
 from msdu_edge.compiler.toolkit import load_toolkit
-from msdu_edge.cuda.driver import Context, find_gpu
-from msdu_edge.errors import BackendError, InputError, ModelError
+from msdu_edge.cuda.driver import Context, find_gpu, gpu_problem
+from msdu_edge.errors import InputError, ModelError
 from msdu_edge.files import check_writable, write_file
 from msdu_edge.progress import Progress, silent
 
 logger = logging.getLogger(__name__)
 
 
-def gpu_problem() -> str | None:
-    """Why there is no usable GPU, or None if there is one."""
-    try:
-        find_gpu()
-    except BackendError as error:
-        return str(error)
-    return None
-
-
 def open_cached(model: Graph, precision: str) -> TensorRTBackend | None:
-    """The fastest cached engine that loads and is right, if there is one."""
+    """The first cached engine that loads and is right, if there is one."""
     precisions = model.precisions() if precision == "auto" else [precision]
     for path in cache.cached_engines(model, load_toolkit(), precisions):
         try:
@@ -47,8 +38,9 @@ def open_or_build(model: Graph, precision: str) -> TensorRTBackend:
     with Context().current():
         engine = build_engine(model, options)
     backend = TensorRTBackend(engine)
+    path = cache.engine_path(model, load_toolkit(), engine.options, on_demand=True)
     try:
-        write_file(cache.engine_path(model, load_toolkit(), engine.options), engine.to_bytes())
+        write_file(path, engine.to_bytes())
     except InputError as error:
         logger.warning("the engine will be built again next time: %s", error)
     return backend

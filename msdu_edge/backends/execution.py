@@ -18,7 +18,9 @@ class Execution:
 
     def __init__(self, engine: Engine, toolkit: Toolkit, cleanup: ExitStack) -> None:
         self._toolkit, self._side = toolkit, engine.info.side
-        self._batch, self._graph, self._can_capture = 0, None, True
+        self._batch, self._graph = 0, None
+        # TensorRT-RTX swaps in faster kernels as it runs, and a graph would freeze the first ones.
+        self._can_capture = not toolkit.is_rtx
         self.stream = create_stream(cleanup)
         self.input = allocate(engine.options["batch"] * engine.probe.pixels.nbytes, cleanup)
         self.output = allocate(engine.options["batch"] * engine.probe.output.nbytes, cleanup)
@@ -27,7 +29,7 @@ class Execution:
         self._load(engine)
 
     def _load(self, engine: Engine) -> None:
-        runtime = self._toolkit.trt.Runtime(self._toolkit.logger)
+        runtime = self._toolkit.create("Runtime")
         if engine.options["dla"]:
             runtime.DLA_core = 0
         loaded = runtime.deserialize_cuda_engine(engine.plan)

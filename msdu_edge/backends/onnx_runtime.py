@@ -1,5 +1,8 @@
 """ONNX Runtime, on the CPU or through its CUDA provider."""
 
+import sys
+from contextlib import redirect_stdout
+
 import cv2
 import numpy as np
 import onnx
@@ -30,10 +33,12 @@ def open_session(
     if signed_kernels_saturate():  # unsigned kernels are exact, but take twice as long
         options.add_session_config_entry("session.x64quantprecision", "1")
     if provider == CUDA and hasattr(onnxruntime, "preload_dlls"):
-        onnxruntime.preload_dlls()
+        with redirect_stdout(sys.stderr):  # it prints its failures
+            onnxruntime.preload_dlls()
+    settings = {"use_tf32": "0"} if provider == CUDA else {}
     try:
         session = onnxruntime.InferenceSession(
-            proto.SerializeToString(), options, [provider], enable_fallback=False
+            proto.SerializeToString(), options, [(provider, settings)], enable_fallback=False
         )
     except Exception as error:  # its exceptions share no narrower base
         raise ModelError(
@@ -60,4 +65,9 @@ class OnnxRuntimeBackend(Backend):
         if self._takes_bgrx:
             rows = cv2.cvtColor(pixels.reshape(-1, self.info.side, 3), cv2.COLOR_BGR2BGRA)
             pixels = rows.reshape(*pixels.shape[:3], 4)
-        return self._session.run(None, {INPUT: pixels})[0]
+        try:
+            return self._session.run(None, {INPUT: pixels})[0]
+        except Exception as error:
+            raise BackendError(
+                f"ONNX Runtime failed ({first_line(error)}): run msdu-edge doctor"
+            ) from error

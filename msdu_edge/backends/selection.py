@@ -13,6 +13,7 @@ from msdu_edge.choices import BACKENDS, PRECISIONS
 from msdu_edge.compiler.engine import Engine
 from msdu_edge.compiler.graph import Graph
 from msdu_edge.compiler.toolkit import installed_module
+from msdu_edge.cuda.driver import gpu_problem
 from msdu_edge.errors import InputError, ModelError, MsduError, require
 from msdu_edge.files import read_file
 from msdu_edge.model_info import SHIPPED_CHECKPOINT, SHIPPED_MODEL, file_kind
@@ -78,7 +79,7 @@ def checkpoint_digest(path: Path) -> str:
 
 
 def _cached_engine(graph: Graph, model: Path | None, precision: str) -> Backend | None:
-    if not installed_module() or graph.info.target == "cpu" or engines.gpu_problem():
+    if not installed_module() or graph.info.target == "cpu" or gpu_problem():
         return None
     try:
         if cached := engines.open_cached(graph, precision):

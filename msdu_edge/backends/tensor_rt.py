@@ -3,7 +3,7 @@
 import os
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
@@ -14,9 +14,9 @@ from msdu_edge.backends.execution import Execution
 from msdu_edge.compiler.engine import Engine
 from msdu_edge.compiler.toolkit import load_toolkit
 from msdu_edge.cuda.driver import Context, allocate, call, create_stream
-from msdu_edge.cuda.kernels import Kernels
+from msdu_edge.cuda.kernels import Kernels, map_target
 from msdu_edge.errors import BackendError, MsduError
-from msdu_edge.frames import DeviceFrame, Frame, HostFrame
+from msdu_edge.frames import LEGACY_STREAM, DeviceFrame, Frame, HostFrame
 
 MOST_UPLOAD_BYTES = 2**27  # a larger photo is resized on the CPU, to spare a small board's memory
 
@@ -70,14 +70,27 @@ class TensorRTBackend(Backend):
                 self._start(running, fitted)
             return passes + self._collect(running)
 
+    def network_alone(self, pixels: np.ndarray) -> Callable[[], object]:
+        def launch() -> None:
+            with self._turn():
+                for chunk in chunks(range(len(pixels)), self.max_batch):
+                    self._execution.launch(len(chunk))
+                call("cuStreamSynchronize", self._execution.stream)
+
+        self.forward(pixels)  # which leaves them in the input buffer
+        return launch
+
     def frame_buffer(self, shape: tuple[int, ...]) -> np.ndarray:
         return self._context.pinned(shape, np.uint8)
 
     def write_map(self, logits: np.ndarray, shape: tuple[int, int], out: Any) -> None:
         with self._turn():
+            target = map_target(out, shape)
+            self._context.check_owns(target["data"][0])
+            call("cuStreamSynchronize", target.get("stream") or LEGACY_STREAM)
             stream, memory = self._execution.stream, self._execution.output
             call("cuMemcpyHtoDAsync", memory, logits.ctypes.data, logits.nbytes, stream)
-            self._kernels.blur_map(memory, len(logits), self.info.side, shape, out, stream)
+            self._kernels.blur_map(memory, len(logits), self.info.side, target, stream)
             call("cuStreamSynchronize", stream)
 
     def close(self) -> None:
@@ -98,6 +111,7 @@ class TensorRTBackend(Backend):
                 frame = self._upload(frame)
                 held.append(frame)
             else:
+                self._context.check_owns(frame.pointer)
                 call("cuStreamSynchronize", frame.stream)
             out = fitted + index * self._pixels[0].nbytes
             self._kernels.fit(frame, self.info.side, out, self._uploads)

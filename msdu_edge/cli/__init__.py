@@ -3,6 +3,7 @@
 Subcommands import the library inside their bodies, so that `--help` loads nothing heavy.
 """
 
+import io
 import logging
 import os
 import signal
@@ -23,7 +24,7 @@ from msdu_edge.cli import (
     train,
     watch,
 )
-from msdu_edge.cli.terminal import StderrHandler, echo_error
+from msdu_edge.cli.terminal import StderrHandler, echo_error, ending_signals
 from msdu_edge.errors import MsduError
 
 
@@ -33,6 +34,11 @@ class _Group(click.Group):
             return super().invoke(ctx)
         except MsduError as error:
             echo_error(str(error))
+            raise SystemExit(1) from error
+        except BrokenPipeError:  # click ends quietly
+            raise
+        except OSError as error:
+            echo_error(f"{error}: check the path, its permissions and the free space")
             raise SystemExit(1) from error
         except MemoryError as error:
             echo_error("out of memory: use smaller pictures, a smaller batch or --threads 1")
@@ -52,8 +58,11 @@ def main() -> None:
     # We report each failure in one line; these would repeat it, some with the source's URL.
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
-    # Unwind on SIGTERM as on Ctrl-C, so that no draft of an output is left behind.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Unwind on these as on Ctrl-C, so that no draft of an output is left behind.
+    for one in ending_signals():
+        signal.signal(one, lambda number, _: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a file name's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 for _module in (detect, watch, pick, train, evaluate, export, calibrate, build, bench, doctor):

@@ -1,6 +1,7 @@
 """`msdu-edge detect`."""
 
 import json
+import re
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import click
 
 from msdu_edge.cli import options
-from msdu_edge.cli.terminal import echo, echo_error, progress_bar
+from msdu_edge.cli.terminal import echo, echo_error, progress_bar, stop_on_signals
 
 
 @click.command("detect")
@@ -38,6 +39,8 @@ def command(
     ):
         if file and file.suffix.lower() not in endings:  # so that a slip cannot replace a photo
             raise click.UsageError(f"{option} takes a file name that ends in {endings[0]}.")
+    if any(re.match(r"\w\w+:/", path.as_posix()) for path in paths):
+        raise click.UsageError("detect reads files: for a camera's URL, use msdu-edge watch.")
     from msdu_edge.detector import BlurDetector
     from msdu_edge.files import check_writable
     from msdu_edge.parallel import usable_cores
@@ -49,8 +52,8 @@ def command(
     failed = bool(errors)
     for error in errors:
         echo_error(error)
-    if out:
-        check_writable(out / "map.png")
+    for file in filter(None, (out and out / "map.png", csv_file, sheet)):
+        check_writable(file)
     cores = threads or usable_cores()
     workers = max(1, min(cores, len(photos)))  # a photo to a core beats every core on each photo
     with ExitStack() as stack:
@@ -59,6 +62,7 @@ def command(
         add_row = stack.enter_context(csv_rows(csv_file, columns)) if csv_file else None
         add_card = stack.enter_context(contact_sheet(sheet)) if sheet else None
         progress = stack.enter_context(progress_bar(shown=len(photos) > 1))
+        stop = stack.enter_context(stop_on_signals())
         judged = judge_photos(photos, detector, workers, out, region, fine, bool(sheet))
         for done, photo in enumerate(judged, 1):
             if photo.result is None:
@@ -72,6 +76,10 @@ def command(
             if add_row:
                 add_row(row)
             progress("scoring", done, len(photos))
+            if stop.is_set():
+                echo_error(f"stopped after {done} of {len(photos)} photos; the outputs cover those")
+                failed = True
+                break
     raise SystemExit(int(failed))
 
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from msdu_edge.progress import Progress
-from msdu_edge.redact import redact
+from msdu_edge.redact import redact_message
 
 SECONDS_BETWEEN_LINES = 30
 # A file's name could otherwise move the cursor, start a new line, or fail to encode.
@@ -29,7 +29,7 @@ def echo(line: str) -> None:
 
 def echo_error(message: str) -> None:
     """Report one failed input."""
-    print(f"Error: {printable(redact(message))}", file=sys.stderr, flush=True)
+    print(f"Error: {printable(redact_message(message))}", file=sys.stderr, flush=True)
 
 
 class StderrHandler(logging.Handler):
@@ -40,16 +40,23 @@ class StderrHandler(logging.Handler):
         print(prefix + printable(record.getMessage()), file=sys.stderr, flush=True)
 
 
+def ending_signals() -> list[int]:
+    """SIGTERM, and the SIGHUP of a closed terminal unless nohup has set it aside."""
+    hang_up = getattr(signal, "SIGHUP", None)
+    heeded = hang_up and signal.getsignal(hang_up) != signal.SIG_IGN
+    return [signal.SIGTERM, hang_up] if hang_up and heeded else [signal.SIGTERM]
+
+
 @contextmanager
 def stop_on_signals() -> Iterator[threading.Event]:
-    """Turn Ctrl-C and SIGTERM into an event, so that the job can finish its outputs."""
+    """Turn Ctrl-C and the ending signals into an event, so that the job can finish its outputs."""
     stop = threading.Event()
 
     def ask_to_stop(*_: object) -> None:
         # From a thread, because the interrupted code may hold the event's own lock.
         threading.Thread(target=stop.set).start()
 
-    before = {one: signal.signal(one, ask_to_stop) for one in (signal.SIGINT, signal.SIGTERM)}
+    before = {one: signal.signal(one, ask_to_stop) for one in [signal.SIGINT, *ending_signals()]}
     try:
         yield stop
     finally:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from msdu_edge.cli import options
-from msdu_edge.cli.terminal import echo, echo_error, status_line, stop_on_signals
+from msdu_edge.cli.terminal import echo, echo_error, printable, status_line, stop_on_signals
 
 if TYPE_CHECKING:
     from msdu_edge.streams.watcher import Channel
@@ -62,7 +62,9 @@ def command(
         recorders = {}
         if video:
             for number, channel in enumerate(channels, 1):
-                path = video.with_stem(f"{video.stem}-{number}") if len(sources) > 1 else video
+                path = (
+                    video.parent / f"{video.stem}-{number}{video.suffix}" if sources[1:] else video
+                )
                 recorders[channel.name] = stack.enter_context(video_recorder(path))
         if preview:
             from msdu_edge.streams.preview import serve_preview
@@ -82,9 +84,9 @@ def command(
                 rate = min(channel.source.fps, max_fps or channel.source.fps)
                 recorders[channel.name](overlay(frame.image, result), frame.time, rate)
     for channel in channels:
-        click.echo(_status(channel), err=True)
-        if channel.error:
-            echo_error(channel.error)
+        click.echo(printable(_status(channel)), err=True)
+    for error in filter(None, (channel.error for channel in channels)):
+        echo_error(error)
     failed = [one.error or one.source.errors or not one.judged for one in channels]
     raise SystemExit(int(len(channels) < len(sources) or any(failed)))
 

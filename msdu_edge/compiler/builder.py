@@ -9,6 +9,7 @@ from msdu_edge.choices import MAX_BATCH, PRECISIONS
 from msdu_edge.compiler import cache
 from msdu_edge.compiler.engine import Engine
 from msdu_edge.compiler.graph import INPUT, Graph
+from msdu_edge.compiler.interrupts import deferred_signals
 from msdu_edge.compiler.toolkit import Toolkit, load_toolkit
 from msdu_edge.errors import BackendError, InputError, first_line
 from msdu_edge.progress import Progress, silent
@@ -49,7 +50,7 @@ def build_engine(model: Graph, options: BuildOptions, progress: Progress = silen
     logger.info(
         "building %s with %s for %s; allow a few minutes", options.engine, toolkit.version, gpu
     )
-    builder = trt.Builder(toolkit.logger)
+    builder = toolkit.create("Builder")
     config = builder.create_builder_config()
     network = toolkit.create_network(builder, config, options.engine)
     parser = trt.OnnxParser(network, toolkit.logger)
@@ -65,22 +66,28 @@ def build_engine(model: Graph, options: BuildOptions, progress: Progress = silen
     if options.dla:
         network.get_input(0).shape = (1, *shape)
         _use_dla(toolkit, builder, config)
-    if monitor := toolkit.progress_monitor(progress):
-        config.progress_monitor = monitor
-    timings = None
-    if not toolkit.is_rtx:  # which times nothing while it builds
-        timings = config.create_timing_cache(cache.read_timings(toolkit))
-        config.set_timing_cache(timings, False)
-
-    plan = builder.build_serialized_network(network, config)
+    timings = None if toolkit.is_rtx else _use_timings(toolkit, config)  # RTX times nothing
+    with deferred_signals() as stopped:
+        if monitor := toolkit.progress_monitor(progress, stopped):
+            config.progress_monitor = monitor
+        plan = builder.build_serialized_network(network, config)
     if plan is None:
         raise BackendError(
             f"{toolkit.version} did not finish the engine ({toolkit.last_error()}): "
             "free GPU memory, or try another --engine, --batch or --workspace"
         )
     if timings is not None:
-        cache.write_timings(toolkit, bytes(config.get_timing_cache().serialize()))
+        cache.write_timings(toolkit, bytes(timings.serialize()))
     return Engine(bytes(plan), graph.info, graph.probe, toolkit.version, gpu, asdict(options))
+
+
+def _use_timings(toolkit: Toolkit, config: Any) -> Any:
+    """Give `config` the stored timings, or empty ones if TensorRT rejects those."""
+    for stored in (cache.read_timings(toolkit), b""):
+        timings = config.create_timing_cache(stored)
+        if timings is not None and config.set_timing_cache(timings, False):
+            return timings
+    return None
 
 
 def _use_dla(toolkit: Toolkit, builder: Any, config: Any) -> None:

@@ -14,6 +14,8 @@ from msdu_edge.compiler.toolkit import Toolkit
 from msdu_edge.errors import InputError, MsduError
 from msdu_edge.files import write_file
 
+ON_DEMAND = "on_demand"
+
 logger = logging.getLogger(__name__)
 
 
@@ -34,19 +36,25 @@ def folder() -> Path:
     return path
 
 
-def engine_path(model: Graph, toolkit: Toolkit, options: Mapping[str, Any]) -> Path:
+def engine_path(
+    model: Graph, toolkit: Toolkit, options: Mapping[str, Any], on_demand: bool = False
+) -> Path:
     """Where the engine for this model, TensorRT, GPU and options belongs."""
-    return folder() / f"{_family(model, toolkit)}-{options['engine']}-{_hash(options)}.engine"
+    origin = ON_DEMAND if on_demand else _hash(options)
+    return folder() / f"{_family(model, toolkit)}-{options['engine']}-{origin}.engine"
 
 
 def cached_engines(model: Graph, toolkit: Toolkit, precisions: list[str]) -> list[Path]:
-    """This model's engines for this device, in the order of `precisions`, newest first."""
-    home, family, found = folder(), _family(model, toolkit), []
-    for precision in precisions:
-        with suppress(OSError):
-            paths = home.glob(f"{family}-{precision}-*.engine")
-            found += sorted(paths, key=lambda path: -path.stat().st_mtime)
-    return found
+    """This model's engines for this device: those from `build`, newest first, then the rest.
+
+    So an engine that a benchmark or a self-test needed never displaces the one that a user chose.
+    """
+    home, family = folder(), _family(model, toolkit)
+    try:
+        paths = [path for one in precisions for path in home.glob(f"{family}-{one}-*.engine")]
+        return sorted(paths, key=lambda p: 0 if ON_DEMAND in p.name else -p.stat().st_mtime_ns)
+    except OSError:
+        return []
 
 
 def read_timings(toolkit: Toolkit) -> bytes:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from msdu_edge.compiler.toolkit import Toolkit
+from msdu_edge.compiler.toolkit import PORTABLE, Toolkit
 from msdu_edge.errors import ModelError
 from msdu_edge.files import read_file
 from msdu_edge.model_info import ModelInfo, damaged
@@ -64,8 +64,8 @@ class Engine:
 
     def check_fits(self, toolkit: Toolkit) -> None:
         """Refuse to run on another TensorRT or another kind of GPU."""
-        if (self.tensorrt, self.gpu) != (toolkit.version, toolkit.gpu()):
+        if self.tensorrt != toolkit.version or self.gpu not in (toolkit.gpu(), PORTABLE):
             raise ModelError(
                 f"the engine was built with {self.tensorrt} for {self.gpu}, but this is "
-                f"{toolkit.version} on {toolkit.gpu()}: run msdu-edge build on a device like this"
+                f"{toolkit.version} on {toolkit.gpu()}: run msdu-edge build here"
             )

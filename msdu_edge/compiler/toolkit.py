@@ -4,13 +4,15 @@ import functools
 import importlib.util
 import logging
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
-from msdu_edge.cuda.driver import find_gpu
+from msdu_edge.cuda.driver import find_gpu, gpu_problem
 from msdu_edge.errors import BackendError, install_hint, require
+from msdu_edge.progress import Progress
 
 MODULES = ("tensorrt", "tensorrt_rtx")
-PORTABLE = "any RTX GPU"  # TensorRT-RTX finishes compiling on the device that runs the engine
+PORTABLE = "Ampere or later RTX GPUs"  # what TensorRT-RTX builds for when it sees no GPU
 
 logger = logging.getLogger(__name__)
 
@@ -55,13 +57,24 @@ class Toolkit:
 
     def gpu(self) -> str:
         """The GPUs that an engine built here will fit."""
-        return PORTABLE if self.is_rtx else find_gpu().label
+        return PORTABLE if self.is_rtx and gpu_problem() else find_gpu().label
+
+    def create(self, kind: str) -> Any:
+        """A new "Builder" or "Runtime"."""
+        try:
+            return getattr(self.trt, kind)(self.logger)
+        except TypeError as error:  # how the bindings report that CUDA did not start
+            raise BackendError(
+                f"{self.version} does not start ({self.last_error()}): run msdu-edge doctor"
+            ) from error
 
     def create_network(self, builder: Any, config: Any, precision: str) -> Any:
         """An empty network, with `config` set so that it runs in the graph's precision."""
         flags, kinds = self.trt.BuilderFlag, self.trt.NetworkDefinitionCreationFlag
         if precision == "fp32":
             config.clear_flag(flags.TF32)
+        if self.is_rtx and self.gpu() != PORTABLE:
+            self._build_for_this_gpu(config)
         if self.is_rtx or not hasattr(flags, "FP16"):  # from 11, the graph's types alone decide
             return builder.create_network(1 << int(kinds.STRONGLY_TYPED))
         if precision != "fp32":
@@ -75,7 +88,11 @@ class Toolkit:
         config.set_tactic_sources(sources)
         return builder.create_network(1 << int(kinds.EXPLICIT_BATCH))
 
-    def progress_monitor(self, progress: Any) -> Any:
+    def _build_for_this_gpu(self, rtx_config: Any) -> None:
+        rtx_config.num_compute_capabilities = 1
+        rtx_config.set_compute_capability(self.trt.ComputeCapability.CURRENT, 0)
+
+    def progress_monitor(self, progress: Progress, stopped: Callable[[], bool]) -> Any:
         """A monitor that reports the outermost phase's steps; None before TensorRT 10."""
         if not hasattr(self.trt, "IProgressMonitor"):
             return None
@@ -89,11 +106,8 @@ class Toolkit:
             def step_complete(self, phase: str, step: int) -> bool:
                 if phase in outermost:
                     outermost["done"] = step + 1
-                try:
-                    progress(phase.lower(), outermost.get("done", 0), outermost.get("steps", 0))
-                except KeyboardInterrupt:
-                    return False
-                return True
+                progress(phase.lower(), outermost.get("done", 0), outermost.get("steps", 0))
+                return not stopped()
 
             def phase_finish(self, phase: str) -> None:
                 outermost.pop(phase, None)

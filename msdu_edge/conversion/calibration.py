@@ -16,6 +16,7 @@ from msdu_edge.frames import HostFrame
 from msdu_edge.parity import check_gap
 from msdu_edge.progress import Progress, silent
 from msdu_edge.samples import varied_frames
+from msdu_edge.texture import measure_texture
 
 FEWEST_FRAMES, MOST_FRAMES = 5, 200
 HOLD_OUT_EVERY = 5
@@ -35,8 +36,11 @@ def calibrate(
     if model.info.precision != "fp32":
         raise ModelError(f"this model is {model.info.precision}: calibrate its FP32 file")
     sample = _sample(frames, model.info.side, progress)
+    sample = [pixels for pixels in sample if measure_texture(pixels).contrast.any()]
     if len(sample) < FEWEST_FRAMES:
-        raise InputError(f"{len(sample)} frames are too few: give at least {FEWEST_FRAMES}")
+        raise InputError(
+            f"{len(sample)} frames that are not blank are too few: give at least {FEWEST_FRAMES}"
+        )
     held_out = sample[HOLD_OUT_EVERY - 1 :: HOLD_OUT_EVERY]
     del sample[HOLD_OUT_EVERY - 1 :: HOLD_OUT_EVERY]
     # The user's frames may all be in focus, and the model must be right when they no longer are.

@@ -11,7 +11,7 @@ import numpy as np
 from msdu_edge.backends.selection import checkpoint_digest
 from msdu_edge.compiler.graph import Graph
 from msdu_edge.conversion.calibration import TARGETS, calibrate, outputs
-from msdu_edge.errors import ModelError, require
+from msdu_edge.errors import InputError, ModelError, require
 from msdu_edge.files import check_writable, write_file
 from msdu_edge.frames import HostFrame
 from msdu_edge.model_info import SHIPPED_CHECKPOINT, SHIPPED_MODEL, file_kind
@@ -36,6 +36,8 @@ def export(
     source = source or (SHIPPED_CHECKPOINT if importlib.util.find_spec("timm") else SHIPPED_MODEL)
     graph, pixels, reference = _load(source)
     name = source.stem
+    if frames is not None and (out / f"{name}.onnx").resolve() == source.resolve():
+        raise InputError(f"new ranges would replace {source}: choose another --out")
     check_writable(out / f"{name}.onnx")
 
     def checked(model: Graph, precision: str, target: str, file: str) -> tuple[Graph, Path, float]:
@@ -55,6 +57,8 @@ def export(
         write_file(path, form.to_bytes())
         yield path, gap
     if refusal:
+        for target in TARGETS:  # an earlier model's, which would now pass for this one's
+            (out / f"{name}-int8-{target}.onnx").unlink(missing_ok=True)
         raise refusal
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from msdu_edge.errors import BackendError, first_line, require
+from msdu_edge.errors import BackendError, InputError, first_line, require
 
 NO_GPU_FIX = "use the onnxruntime backend, or run msdu-edge doctor"
 
@@ -37,11 +37,12 @@ class Gpu:
     device: Any
     name: str
     capability: tuple[int, int]
+    processors: int  # all that tells one Orin board from another
 
     @property
     def label(self) -> str:
         """What an engine must match."""
-        return "{} (sm_{}{})".format(self.name, *self.capability)
+        return "{} (sm_{}{}, {} SMs)".format(self.name, *self.capability, self.processors)
 
 
 def find_gpu() -> Gpu:
@@ -56,15 +57,25 @@ def find_gpu() -> Gpu:
         fix = "CUDA does not survive fork, so start processes with spawn" if forked else NO_GPU_FIX
         raise BackendError(f"no usable NVIDIA GPU ({status.name}): {fix}")
     device = call("cuCtxGetDevice") if int(call("cuCtxGetCurrent")) else call("cuDeviceGet", 0)
-    attributes = driver.CUdevice_attribute
-    major = attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
-    minor = attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR
-    name = call("cuDeviceGetName", 256, device).split(b"\0")[0].decode().strip()
-    capability = (
-        call("cuDeviceGetAttribute", major, device),
-        call("cuDeviceGetAttribute", minor, device),
+    major, minor, processors = (
+        call("cuDeviceGetAttribute", getattr(driver.CUdevice_attribute, attribute), device)
+        for attribute in (
+            "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR",
+            "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR",
+            "CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT",
+        )
     )
-    return Gpu(device, name, capability)
+    name = call("cuDeviceGetName", 256, device).split(b"\0")[0].decode().strip()
+    return Gpu(device, name, (major, minor), processors)
+
+
+def gpu_problem() -> str | None:
+    """Why there is no usable GPU, or None if there is one."""
+    try:
+        find_gpu()
+    except BackendError as error:
+        return str(error)
+    return None
 
 
 class Context:
@@ -84,6 +95,12 @@ class Context:
             yield
         finally:
             call("cuCtxPopCurrent")
+
+    def check_owns(self, pointer: int) -> None:
+        """Refuse another GPU's memory: touching it would end the context, for the app too."""
+        attribute = api().CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+        if int(call("cuPointerGetAttribute", attribute, pointer)) != int(self.gpu.device):
+            raise InputError("the array is on another GPU: make the detector in that GPU's context")
 
     def pinned(self, shape: tuple[int, ...], dtype: type) -> np.ndarray:
         """A page-locked array, freed when the last view of it goes."""

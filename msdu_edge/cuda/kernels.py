@@ -8,7 +8,7 @@ import numpy as np
 
 from msdu_edge.cuda.driver import call
 from msdu_edge.errors import BackendError, InputError, first_line, install_hint, require
-from msdu_edge.frames import LEGACY_STREAM, DeviceFrame, byte_strides
+from msdu_edge.frames import DeviceFrame, byte_strides
 from msdu_edge.resize import plan_axis
 
 SOURCE = Path(__file__).with_suffix(".cu")
@@ -56,23 +56,27 @@ class Kernels:
         _launch(self._fit, job, (side, side), stream)
 
     def blur_map(
-        self, logits: int, grid: int, side: int, shape: tuple[int, int], out: Any, stream: Any
+        self, logits: int, grid: int, side: int, target: dict[str, Any], stream: Any
     ) -> None:
-        """Queue the enlargement of grid×grid logits into the caller's array `out`."""
-        target = getattr(out, "__cuda_array_interface__", None)
-        if (
-            not target
-            or (tuple(target["shape"]), np.dtype(target["typestr"])) != (shape, np.float32)
-            or target["data"][1]
-        ):
-            raise InputError(f"map_out does not fit: pass a writable float32 {shape} GPU array")
-        call("cuStreamSynchronize", target.get("stream") or LEGACY_STREAM)
-        job = [logits, int(target["data"][0]), grid, side, *shape, *byte_strides(target)]
-        _launch(self._map, job, shape, stream)
+        """Queue the enlargement of grid×grid logits into the array that `map_target` checked."""
+        job = [logits, int(target["data"][0]), grid, side, *target["shape"], *byte_strides(target)]
+        _launch(self._map, job, target["shape"], stream)
 
     def close(self) -> None:
         """Unload the kernels."""
         call("cuModuleUnload", self._module)
+
+
+def map_target(out: Any, shape: tuple[int, int]) -> dict[str, Any]:
+    """The interface of the caller's array, if it can hold a map of `shape`."""
+    target = getattr(out, "__cuda_array_interface__", None)
+    if (
+        not target
+        or (tuple(target["shape"]), np.dtype(target["typestr"])) != (shape, np.float32)
+        or target["data"][1]
+    ):
+        raise InputError(f"map_out does not fit: pass a writable float32 {shape} GPU array")
+    return target
 
 
 def _launch(kernel: Any, job: list[int], shape: tuple[int, int], stream: Any) -> None:

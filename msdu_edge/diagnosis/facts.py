@@ -13,7 +13,7 @@ from pathlib import Path
 
 from msdu_edge.errors import first_line
 
-WATCHED = re.compile(r"opencv.*|onnx|onnxruntime.*|numpy|cuda-bindings|tensorrt(-rtx)?|torch|timm")
+WATCHED = re.compile(r"opencv.*|onnx|onnxruntime.*|numpy|cuda-bindings|tensorrt.*|torch|timm")
 
 
 @dataclass
@@ -115,7 +115,10 @@ def _gpu() -> str:
 
 def _tensorrt() -> str:
     from msdu_edge.compiler.toolkit import load_toolkit
+    from msdu_edge.cuda.driver import gpu_problem
 
+    if not gpu_problem():
+        load_toolkit().create("Runtime")  # it imports even if built for a newer CUDA
     return load_toolkit().version
 
 

@@ -63,9 +63,10 @@ def _opencv(facts: Facts) -> Iterator[Problem]:
 
 def _onnxruntime(facts: Facts) -> Iterator[Problem]:
     if {"onnxruntime", "onnxruntime-gpu"} <= set(facts.packages):
+        kept = "onnxruntime" if facts.is_jetson else "onnxruntime-gpu"  # PyPI has no Jetson build
         yield Problem(
             "onnxruntime and onnxruntime-gpu overwrite each other.",
-            "pip uninstall -y onnxruntime onnxruntime-gpu && pip install onnxruntime-gpu",
+            f"pip uninstall -y onnxruntime onnxruntime-gpu && pip install {kept}",
         )
     elif "ONNX Runtime" in facts.failed:
         cause = f"ONNX Runtime does not import: {facts.failed['ONNX Runtime']}"
@@ -89,4 +90,7 @@ def _gpu(facts: Facts) -> Iterator[Problem]:
             f"pip install '{wheel}=={line}.*'",
         )
     if "TensorRT" in facts.failed and not facts.is_jetson:
-        yield Problem("There is a GPU, but TensorRT does not import.", extra)
+        if wheels := " ".join(name for name in facts.packages if name.startswith("tensorrt")):
+            cuda = _major(facts.found.get("CUDA", "12"))
+            extra = f"pip uninstall -y {wheels} && pip install tensorrt-cu{cuda}"
+        yield Problem("There is a GPU, but TensorRT does not start.", extra)

@@ -9,11 +9,11 @@ import cv2
 import numpy as np
 
 from msdu_edge.backends.base import Backend
-from msdu_edge.backends.engines import gpu_problem
 from msdu_edge.backends.selection import open_backend
 from msdu_edge.compiler.engine import Engine
 from msdu_edge.compiler.graph import Graph
 from msdu_edge.compiler.toolkit import installed_module
+from msdu_edge.cuda.driver import gpu_problem
 from msdu_edge.errors import ModelError, MsduError
 from msdu_edge.frames import HostFrame
 from msdu_edge.model_info import SHIPPED_MODEL, file_kind

@@ -4,15 +4,16 @@ import multiprocessing
 import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from msdu_edge.backends.engines import gpu_problem
 from msdu_edge.compiler.toolkit import installed_module
 from msdu_edge.conversion.export import export
+from msdu_edge.cuda.driver import gpu_problem
 from msdu_edge.datasets import Example
 from msdu_edge.detector import BlurDetector
 from msdu_edge.errors import MsduError
@@ -74,7 +75,7 @@ def _rows(trials: Sequence[Trial], progress: Progress) -> Iterator[Row]:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
             try:
                 yield process.submit(_measure, trial).result()
-            except MsduError as error:
+            except (MsduError, BrokenProcessPool) as error:
                 yield {"backend": trial.backend, "precision": trial.precision, "error": str(error)}
 
 
@@ -97,13 +98,18 @@ def _measure(trial: Trial) -> Row:
             "device": detector.device,
             "p50_ms": float(np.median(times)),
             "p99_ms": float(np.percentile(times, 99)),
+            "most_frames_a_pass": backend.max_batch,
             "calls": len(times),
             "fps": float(fps),
             "peak_mb": memory_mb(),
             "watts": watts,
             "joules_per_frame": watts and watts / fps,
             "network_ms": float(
-                np.median(time_calls(backend.forward, [pixels], trial.seconds / 3))
+                np.median(
+                    time_calls(
+                        lambda run: run(), [backend.network_alone(pixels)], trial.seconds / 3
+                    )
+                )
             ),
         }
         return {**row, **figures(measure_accuracy(detector, _cases(trial.examples)))}

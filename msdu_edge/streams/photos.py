@@ -32,17 +32,28 @@ class Judged:
 def list_photos(paths: Sequence[Path], out: Path | None) -> tuple[list[str], list[str]]:
     """The photos that `paths` name or hold, and a message for each folder that gave none."""
     photos: list[str] = []
-    errors = []
+    errors: list[str] = []
+    earlier = _earlier_outputs(out) if out else set()
     for path in paths:
-        try:
-            found = find_images(path, leave_out=out) if path.is_dir() else [path]
-        except InputError as error:
-            errors.append(str(error))
+        if not os.path.isdir(path):  # noqa: PTH112  Path.is_dir raises on a forbidden path
+            photos.append(str(path))
             continue
+        found = [
+            str(one)
+            for one in find_images(path, errors.append)
+            if not (out and one.name in earlier and one.parent.resolve() == out.resolve())
+        ]
         if not found:
             errors.append(f"no pictures in {path}: check the path")
-        photos += map(str, found)
+        photos += found
     return photos, errors
+
+
+def _earlier_outputs(out: Path) -> set[str]:
+    """The maps and overlays in `out`. Only a pair is taken for ours: one alone may be a photo."""
+    names = {path.name for path in out.glob("*")}
+    stems = (name.removesuffix(ENDINGS[0]) for name in names if name.endswith(ENDINGS[0]))
+    return {stem + ending for stem in stems if stem + ENDINGS[1] in names for ending in ENDINGS}
 
 
 def judge_photos(
@@ -78,10 +89,12 @@ def judge_photos(
 
 
 def _output_stems(photos: Sequence[str], out: Path) -> Iterator[str]:
-    """A stem for each photo whose outputs replace neither each other nor any input."""
+    """A stem for each photo whose outputs replace nothing but those of an earlier run."""
     home = out.resolve()
     inputs = (real for photo in photos for real in _real_paths(Path(photo)))
     taken = {real.name.casefold() for real in inputs if real.parent == home}
+    others = {path.name for path in out.glob("*")} - _earlier_outputs(out)
+    taken |= {name.casefold() for name in others}
     counts: dict[str, int] = {}
     for photo in photos:
         # File names hold 255 bytes, and the ending must fit.

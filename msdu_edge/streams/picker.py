@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 
 from msdu_edge.detector import BlurDetector
+from msdu_edge.errors import InputError
 from msdu_edge.parallel import threads_beside_decoding
 from msdu_edge.result import BlurResult
 from msdu_edge.settings import check_positive
@@ -44,6 +45,10 @@ def best_frames(
         detector = detector or opened.enter_context(BlurDetector(threads=threads_beside_decoding()))
         best, best_window = None, 0
         for frame in source:
+            if not isinstance(frame, TimedFrame):
+                raise InputError(
+                    "best_frames takes a source: for arrays, rank detector.batch(frames)"
+                )
             window = math.floor(frame.time / every + 1e-6) if every else 0
             if best and window != best_window:
                 yield best

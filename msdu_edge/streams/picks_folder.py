@@ -80,6 +80,8 @@ def save_picks(
         for row in map(save, picks) if source.live else map_ahead(save, picks, 1):
             add_row(row)
             yield row
+        if not picked.points:
+            raise damage[0] if damage else SourceError(f"{source.name} gave no frames: check it")
     series = [every_frame.series("frames", False), picked.series("picked", True)]
     labels = ("time (s)", "blur radius (px): lower is sharper")
     write_chart(out / PLOT, "Sharpness over time", labels, series)

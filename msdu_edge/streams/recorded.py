@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable, Generator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 
 import cv2
@@ -37,8 +37,7 @@ class _Recorded(Source):
 class VideoSource(_Recorded):
     """A video, upright and with its own timestamps."""
 
-    def __init__(self, name: str, connect: Callable[[], cv2.VideoCapture]) -> None:
-        capture = connect()
+    def __init__(self, name: str, capture: cv2.VideoCapture) -> None:
         if not capture.isOpened():
             raise SourceError(
                 f"cannot open {name} as a video: check that it is whole, or convert it to H.264"
@@ -49,43 +48,46 @@ class VideoSource(_Recorded):
         capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
         self.fps = frame_rate(capture)
         self.length = max(0, int(capture.get(cv2.CAP_PROP_FRAME_COUNT)))
-        super().__init__(name, iterate_ahead(_decode(capture, name, self.fps, self.length)))
+        super().__init__(name, iterate_ahead(self._decode(capture)))
 
-
-def _decode(
-    capture: cv2.VideoCapture, name: str, fps: float, length: int
-) -> Generator[TimedFrame, None, None]:
-    index, failures, time = 0, 0, -1 / fps
-    while failures < MOST_BAD_PACKETS:
-        found, image = capture.read()
-        failures = 0 if found else failures + 1
-        if found:
-            stamp = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
-            time = stamp if stamp > time and stamp >= 0 else time + 1 / fps  # raw streams have none
-            yield TimedFrame(image, time, index)
-            index += 1
-    capture.release()
-    # A container's frame count is only an estimate, so both it and the time must fall well short.
-    if not index or max(index / fps, time) < 0.9 * length / fps - 1:
-        raise SourceError(
-            f"{name} is damaged or cut short after {index} frames: copy or record it again"
-        )
+    def _decode(self, capture: cv2.VideoCapture) -> Iterator[TimedFrame]:
+        index, failures, gaps, time = 0, 0, 0, -1 / self.fps
+        while failures < MOST_BAD_PACKETS:
+            found, image = capture.read()
+            if found:
+                stamp = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
+                time = stamp if stamp > max(time, -1e-9) else time + 1 / self.fps  # if it has none
+                yield TimedFrame(image, time, index)
+                index, gaps = index + 1, gaps + bool(failures)
+            failures = 0 if found else failures + 1
+        capture.release()
+        if gaps or not index:
+            raise SourceError(f"{self.name} is damaged, and gave {index} frames: copy it again")
+        # The count is an estimate, too high for trimmed files and those with longer audio.
+        if max(index, time * self.fps) < 0.98 * self.length - self.fps:
+            message = "%s ended after %d of about %d frames: it was trimmed, or is cut short"
+            logger.warning(message, self.name, index, self.length)
 
 
 class FolderSource(_Recorded):
     """Photos as frames, `fps` to a second. An unreadable one is logged and listed in `errors`."""
 
-    def __init__(self, name: str, paths: list[Path], fps: float) -> None:
+    def __init__(self, name: str, paths: list[Path], fps: float, errors: list[str]) -> None:
         self.fps, self.length = fps, len(paths)
+        for message in errors:
+            self._report(message)
         super().__init__(name, self._decode(paths))
 
     def _decode(self, paths: list[Path]) -> Generator[TimedFrame, None, None]:
         for index, image in enumerate(map_ahead(_image_or_error, paths, usable_cores())):
             if isinstance(image, str):
-                logger.warning("%s", image)
-                self.errors += (image,)
+                self._report(image)
             else:
                 yield TimedFrame(image, index / self.fps, index, paths[index])
+
+    def _report(self, message: str) -> None:
+        logger.warning("%s", message)
+        self.errors += (message,)
 
 
 def _image_or_error(path: Path) -> np.ndarray | str:

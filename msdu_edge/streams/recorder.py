@@ -24,6 +24,7 @@ class _Writer:
 
     def add(self, image: np.ndarray, time: float, fps: float) -> None:
         if not self.count:
+            fps = max(fps, 1.0)  # slower frames are repeated
             height, width = (max(2, length - length % 2) for length in image.shape[:2])
             codec = cv2.VideoWriter.fourcc(*CODECS[self.path.suffix.lower()])
             self._start, self._fps, self._last = time, fps, cv2.resize(image, (width, height))

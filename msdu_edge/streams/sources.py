@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from msdu_edge.errors import SourceError
-from msdu_edge.images import READABLE, UNREADABLE, VIDEOS, find_images
+from msdu_edge.images import VIDEOS, find_images, is_picture
 from msdu_edge.redact import redact
 from msdu_edge.settings import check_positive
 from msdu_edge.streams import capture
@@ -48,7 +48,10 @@ def open_source(
     if rest and scheme.lower() in SCHEMES:
         url = f"{scheme.lower()}://{rest}"
         if url.startswith("http") and url.partition("?")[0].lower().endswith(CLIPS):
-            return VideoSource(name, lambda: capture.open_url(url, timeout))
+            clip = capture.open_url(url, timeout)
+            if clip.get(cv2.CAP_PROP_FRAME_COUNT) > 0:  # some servers name live video so too
+                return VideoSource(name, clip)
+            clip.release()
         return LiveSource(name, lambda: capture.open_url(url, timeout), timeout)
     raise SourceError(
         f"there is no source {name}: name a video, a folder, a camera's number, "
@@ -57,13 +60,16 @@ def open_source(
 
 
 def _on_disk(path: Path, fps: float) -> Source:
+    errors: list[str] = []
     if path.is_dir():
-        if photos := find_images(path):
-            return FolderSource(str(path), photos, fps)
+        if photos := find_images(path, errors.append):
+            return FolderSource(str(path), photos, fps, errors)
         raise SourceError(f"no pictures in {path}: name a folder of frames, or a video file")
-    if path.suffix.lower() in (READABLE | UNREADABLE) - {".gif"}:
-        return FolderSource(str(path), [path], fps)
-    return VideoSource(str(path), lambda: capture.open_file(str(path)))
+    if is_picture(path) and path.suffix.lower() != ".gif":
+        return FolderSource(str(path), [path], fps, errors)
+    if path.suffix.lower() == ".txt":  # which FFmpeg would render as a film of the text
+        raise SourceError(f"{path} is text: name each video or camera as an argument of its own")
+    return VideoSource(str(path), capture.open_file(str(path)))
 
 
 def _pipeline(text: str) -> str | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from msdu_edge.detector import BlurDetector
-from msdu_edge.errors import SourceError
+from msdu_edge.errors import InputError, SourceError
 from msdu_edge.result import BlurResult
 from msdu_edge.streams.monitor import BlurMonitor, Event
 from msdu_edge.streams.source import Source, TimedFrame
@@ -53,7 +53,11 @@ class Channel:
             self.time = self.source.now()
         else:
             return []
-        return self.monitor.update(result, self.time)
+        try:
+            return self.monitor.update(result, self.time)
+        except InputError as error:
+            self.latest, self.ended, self.error = None, True, f"{self.name}: {error}"
+            return []
 
 
 def watch(

@@ -2,8 +2,7 @@
 
 import dataclasses
 import logging
-import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import torch
@@ -11,11 +10,12 @@ from torch.utils.data import DataLoader
 
 from msdu_edge.datasets import Example, held_out, labelled_examples, sharp_examples
 from msdu_edge.errors import InputError, ModelError, first_line
-from msdu_edge.files import read_text
+from msdu_edge.files import check_writable, read_text
 from msdu_edge.maps import blur_map
 from msdu_edge.metrics import Accuracy
 from msdu_edge.model_info import SHIPPED_CHECKPOINT
 from msdu_edge.networks.model import Model, load_checkpoint, save_checkpoint
+from msdu_edge.parallel import usable_cores
 from msdu_edge.progress import Progress, silent
 from msdu_edge.resize import fit
 from msdu_edge.training.depthwise import use_fast_depthwise
@@ -23,6 +23,8 @@ from msdu_edge.training.losses import total_loss
 from msdu_edge.training.recipe import Recipe
 from msdu_edge.training.samples import Samples, validation_case
 from msdu_edge.training.state import State
+
+MOST_WORKERS = 12
 
 logger = logging.getLogger(__name__)
 
@@ -49,23 +51,41 @@ def train(
     elif checkpoint.exists():
         raise InputError(f"{checkpoint} exists and cannot be resumed: choose another --out")
     else:
-        state.save(state_file)
+        check_writable(state_file)
     logger.info("training on %d photos, validating on %d", len(training), len(validation))
 
-    network: torch.nn.Module = state.model.train().network
+    try:
+        for loss in _steps(state, Samples(training, recipe), recipe, workers):
+            progress(f"training, loss {loss:.3f}", state.step, recipe.steps)
+            if state.step % recipe.validate_every == 0 or state.step == recipe.steps:
+                scores = validate(state.average, validation)
+                logger.info(
+                    "step %d: validation F %.4f, MAE %.4f", state.step, scores.f, scores.mae
+                )
+                state.offer(scores.f - scores.mae)
+                state.save(state_file)
+                save_checkpoint(state.best, checkpoint)
+    except RuntimeError as error:  # how PyTorch reports a full GPU and a dead loader alike
+        raise ModelError(
+            f"training failed ({first_line(error)}): if memory ran out, lower --batch or --workers"
+        ) from error
+    save_checkpoint(state.best, checkpoint)  # a finished run may be repeated with another gain
+    return checkpoint
+
+
+def _steps(state: State, samples: Samples, recipe: Recipe, workers: int | None) -> Iterator[float]:
+    """Take the remaining steps, and yield each one's loss."""
+    where, network = state.model.gain.device, state.model.train().network
     if recipe.compile:
         if where.type == "cpu":
             use_fast_depthwise(network)
         network.compile()
     if workers is None:  # on a CPU, the cores are better spent on the network
-        workers = 0 if where.type == "cpu" else (os.cpu_count() or 1) - 1
+        workers = 0 if where.type == "cpu" else usable_cores(MOST_WORKERS)
     indices = range(state.step * recipe.batch, recipe.steps * recipe.batch)
-    batches = DataLoader(
-        Samples(training, recipe), recipe.batch, sampler=indices, num_workers=workers
-    )
     half = _half_precision(where)
     scaler = torch.amp.GradScaler(where.type, enabled=half == torch.float16)
-    for scenes in batches:
+    for scenes in DataLoader(samples, recipe.batch, sampler=indices, num_workers=workers):
         scenes = scenes.to(where)
         with torch.autocast(where.type, half, enabled=half is not None):
             output = network(state.model.normalise(scenes[..., :3]))
@@ -78,17 +98,7 @@ def train(
         scaler.update()
         state.optimiser.zero_grad()
         state.advance()
-        progress(f"training, loss {loss.item():.3f}", state.step, recipe.steps)
-        if state.step % recipe.validate_every == 0 or state.step == recipe.steps:
-            accuracy = validate(state.average, validation)
-            logger.info(
-                "step %d: validation F %.4f, MAE %.4f", state.step, accuracy.f, accuracy.mae
-            )
-            state.offer(accuracy.f - accuracy.mae)
-            state.save(state_file)
-            save_checkpoint(state.best, checkpoint)
-    save_checkpoint(state.best, checkpoint)
-    return checkpoint
+        yield loss.item()
 
 
 def split(recipe: Recipe) -> tuple[list[Example], list[Example]]:

@@ -23,11 +23,13 @@ CLASSES = {
     "network": "INetworkDefinition",
     "parser": "OnnxParser",
     "profile": "IOptimizationProfile",
+    "timings": "ITimingCache",
     "runtime": "Runtime",
     "loaded": "ICudaEngine",
     "context": "IExecutionContext",
 }
 FROM_VERSION_10 = {"IProgressMonitor", "IBuilderConfig.progress_monitor"}
+RTX_ONLY = {"ComputeCapability.CURRENT"}
 PROGRAM = """
 import operator, os, sys
 from unittest.mock import Mock
@@ -40,7 +42,7 @@ for name in sys.argv[1:]:
 toolkit = Toolkit(trt)
 toolkit.logger.log(trt.ILogger.Severity.ERROR, "it broke")
 assert toolkit.last_error() == "it broke"
-assert bool(toolkit.progress_monitor(print)) == hasattr(trt, "IProgressMonitor")
+assert bool(toolkit.progress_monitor(print, bool)) == hasattr(trt, "IProgressMonitor")
 for precision in ("fp32", "fp16", "int8"):
     config = Mock(get_tactic_sources=lambda: 31)
     toolkit.create_network(Mock(), config, precision)
@@ -66,7 +68,7 @@ def test_the_bindings_have_every_name(wheel, tmp_path):
     for library in ("nvinfer", "nvinfer_plugin", "nvonnxparser", "nvparsers"):
         empty = ["gcc", "-shared", "-x", "c", "/dev/null", "-o", f"lib{library}.so.{major}"]
         subprocess.run(empty, cwd=tmp_path, check=True)
-    names = names_in_the_source() - (FROM_VERSION_10 if major < 10 else set())
+    names = names_in_the_source() - RTX_ONLY - (FROM_VERSION_10 if major < 10 else set())
     assert {"IExecutionContext.execute_async_v3", "MemoryPoolType.WORKSPACE"} <= names
     environment = {**os.environ, "LD_LIBRARY_PATH": str(tmp_path)}
     flags = output_of("-c", PROGRAM, *names, cwd=tmp_path, env=environment)

@@ -3,7 +3,6 @@ from collections import Counter
 import numpy as np
 import onnx
 import onnxruntime
-import pytest
 
 from msdu_edge import BlurDetector
 from msdu_edge.backends.onnx_runtime import OnnxRuntimeBackend
@@ -28,10 +27,15 @@ def test_calibrating_on_photos_and_video_makes_a_model_that_runs(dataset, tmp_pa
         assert (written.target, written.ranges) == (target, Graph.read(out).info.ranges)
 
 
-@pytest.mark.parametrize(("count", "words"), [(6, "strays from FP32 by"), (2, "too few")])
-def test_poor_calibration_frames_are_refused(tmp_path, count, words):
-    video = scenes.write_video(tmp_path / "wall.mp4", [scenes.flat()] * count)
-    assert_refused(cli("calibrate", video, "--out", tmp_path / "mine.onnx"), words)
+def test_blank_frames_are_refused(tmp_path):
+    video = scenes.write_video(tmp_path / "wall.mp4", [scenes.flat()] * 6)
+    assert_refused(cli("calibrate", video, "--out", tmp_path / "mine.onnx"), "too few")
+
+
+def test_ranges_that_stray_are_refused(tmp_path):
+    faint = (scenes.blurred(12) // 6 + 110).astype(np.uint8)
+    video = scenes.write_video(tmp_path / "fog.mp4", [faint] * 6)
+    assert_refused(cli("calibrate", video, "--out", tmp_path / "mine.onnx"), "strays from FP32 by")
     assert list(tmp_path.iterdir()) == [video]
 
 

@@ -26,6 +26,8 @@ MASKS = {
     "palette": palette,
     "rgb": lambda mask: Image.fromarray(mask).convert("RGB"),
     "white on clear": lambda mask: Image.fromarray(np.dstack([mask * np.uint8(255)] * 4)),
+    "black on clear": lambda mask: Image.fromarray(mask[..., None] * np.uint8([0, 0, 0, 255])),
+    "red on blue": lambda mask: Image.fromarray(np.uint8([[0, 0, 255], [255, 0, 0]])[mask * 1]),
     "inverted": lambda mask: Image.fromarray(~mask),
 }
 
@@ -54,6 +56,8 @@ def test_a_missing_or_mis_sized_mask_is_named(dataset, tmp_path):
     shutil.copytree(dataset, tmp_path, dirs_exist_ok=True)
     cv2.imwrite(str(tmp_path / "masks/3.png"), np.zeros((9, 9), np.uint8))
     assert_refused(cli("eval", tmp_path), "3.png is 9×9")
+    cv2.imwrite(str(tmp_path / "masks/3.png"), np.uint8([[0, 1, 255]]))
+    assert_refused(cli("eval", tmp_path), "several classes")
     (tmp_path / "masks/3.png").unlink()
     assert_refused(cli("eval", tmp_path), "3.jpg has no mask")
     assert_refused(cli("eval", tmp_path / "images"), "no images/ folder")

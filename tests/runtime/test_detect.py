@@ -103,7 +103,15 @@ def test_bad_files_are_named_and_stray_files_are_ignored(tmp_path):
     write_image(tmp_path / "good.jpg", scenes.sharp())
     whole = (tmp_path / "good.jpg").read_bytes()
     bad = {"cut.jpg": whole[:9000], "empty.png": b"", "phone.HEIC": whole, "camera.CR3": whole}
-    stray = ["._good.jpg", ".DS_Store", "__MACOSX/good.jpg", "@eaDir/good.jpg", "good.THM"]
+    bad[".IMG_1.JPG.icloud"] = b"bplist00"
+    stray = [
+        "._good.jpg",
+        ".DS_Store",
+        "__MACOSX/good.jpg",
+        "@eaDir/good.jpg",
+        "good.THM",
+        "notes.txt",
+    ]
     for name, data in {
         **bad,
         **dict.fromkeys(stray, whole),
@@ -126,6 +134,31 @@ def test_no_output_replaces_another_or_an_input(tmp_path):
     assert cli("detect", tmp_path, "--out", tmp_path).exit_code == 0
     assert before == {name: (tmp_path / name).read_bytes() for name in names}
     assert len([path for path in tmp_path.rglob("*") if path.is_file()]) == 3 * len(names)
+
+
+def test_a_second_run_replaces_only_its_own_outputs_and_scores_none_of_them(tmp_path):
+    for name in ("city.png", "city-map.png"):
+        write_image(tmp_path / name, scenes.sharp())
+    for _ in range(2):
+        cli("detect", tmp_path / "city.png", "--out", tmp_path)
+    np.testing.assert_array_equal(read_image(tmp_path / "city-map.png"), scenes.sharp())
+    assert len(list(tmp_path.iterdir())) == 4
+    assert cli("detect", tmp_path, "--out", tmp_path).stdout.count("\n") == 2
+
+
+def test_twelve_bits_in_a_16_bit_file_are_refused(tmp_path):
+    cv2.imwrite(str(tmp_path / "a.png"), scenes.sharp().astype(np.uint16) * 16)
+    assert_refused(cli("detect", tmp_path / "a.png"), "ambiguous")
+
+
+@pytest.mark.skipif(not cv2.haveImageWriter(".avif"), reason="this OpenCV has no AVIF")
+@pytest.mark.parametrize("orientation", [1, 3, 6, 8])
+def test_avif_rotation(tmp_path, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    photo().save(tmp_path / "a.avif", exif=exif, quality=95, speed=10)
+    displayed = np.asarray(ImageOps.exif_transpose(Image.open(tmp_path / "a.avif")))[..., ::-1]
+    assert np.abs(read_image(tmp_path / "a.avif").astype(int) - displayed).mean() < 2
 
 
 def test_names_stay_text_in_the_csv_the_sheet_and_the_terminal(tmp_path, monkeypatch):
@@ -151,6 +184,7 @@ def test_names_stay_text_in_the_csv_the_sheet_and_the_terminal(tmp_path, monkeyp
         (["empty"], "no pictures", 1),
         (["a.png", "--out", "a.png/out"], "cannot write", 1),
         (["a.png", "--model", "a.png"], "not an msdu-edge model", 1),
+        (["rtsp://camera/1"], "msdu-edge watch", 2),
         (["--csv", "a.png", "a.png"], ".csv", 2),
         (["a.png", "--backend", "tpu"], "--help", 2),
         (["a.png", "--region", "1,2,3"], "two corners", 2),

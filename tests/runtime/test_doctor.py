@@ -26,6 +26,10 @@ BINDINGS = {"cuda-bindings": "12.9.1"}
             "install opencv-python",
         ),
         (Facts(packages={"opencv-python": "4"}, failed={"OpenCV": "libGL"}), "-headless"),
+        (
+            Facts(False, True, {**BINDINGS, "tensorrt": "11"}, GPU, {"TensorRT": "no"}),
+            "tensorrt-cu12",
+        ),
         (Facts(failed={"TensorRT": "no", "CUDA": "no"}), None),
     ],
 )

@@ -11,8 +11,8 @@ import onnx
 import pytest
 
 from msdu_edge import BlurDetector, MsduError
-from msdu_edge.backends.engines import gpu_problem
 from msdu_edge.compiler.graph import Graph
+from msdu_edge.cuda.driver import gpu_problem
 from msdu_edge.evaluation.resources import memory_mb
 from msdu_edge.model_info import SHIPPED_CHECKPOINT, SHIPPED_MODEL
 from tests import scenes

@@ -112,6 +112,27 @@ def test_auto_never_builds_but_uses_what_was_built(gpu, caplog):
     assert gpu.builds == 1
 
 
+def test_an_engine_built_on_demand_never_displaces_the_one_that_was_chosen(gpu):
+    cli("build", "--engine", "fp32", "--batch", 1)
+    BlurDetector(backend="tensorrt", precision="int8").close()
+    assert BlurDetector().precision == "fp32"
+    cli("build", "--engine", "fp16")
+    assert BlurDetector().precision == "fp16"
+
+
+def test_an_array_on_another_gpu_is_refused(gpu):
+    detector, gpu.arrays_are_on = tensorrt(), 1
+    with pytest.raises(MsduError, match="another GPU"):
+        detector(DeviceArray(scenes.sharp()))
+
+
+def test_timing_the_network_alone_copies_nothing(gpu):
+    launch = tensorrt()._backend().network_alone(np.zeros((1, 320, 320, 3), np.uint8))
+    gpu.calls.clear()
+    launch()
+    assert gpu.count("cuGraphLaunch") == 1 and not any("Memcpy" in name for name, _ in gpu.calls)
+
+
 def wrong_output(engine):
     return replace(engine, probe=replace(engine.probe, output=-engine.probe.output)).to_bytes()
 
@@ -160,6 +181,7 @@ def test_the_real_bindings_accept_every_call_that_we_make(gpu):
     if real_driver_starts(real):
         pytest.skip("the fake's handles must not reach a real driver")
     enums = {"cuDeviceGetAttribute": (0, real.CUdevice_attribute)}
+    enums["cuPointerGetAttribute"] = (0, real.CUpointer_attribute)
     enums["cuStreamBeginCapture"] = (1, real.CUstreamCaptureMode)
     for name, arguments in dict(gpu.calls).items():
         arguments = list(arguments)
@@ -168,7 +190,12 @@ def test_the_real_bindings_accept_every_call_that_we_make(gpu):
             arguments[place] = kind(arguments[place])
         with pytest.raises(RuntimeError):  # arguments are converted before the driver is sought
             getattr(real, name)(*arguments)
-    for group in ("CUdevice_attribute", "CUstream_flags", "CUstreamCaptureMode"):
+    for group in (
+        "CUdevice_attribute",
+        "CUpointer_attribute",
+        "CUstream_flags",
+        "CUstreamCaptureMode",
+    ):
         for name, value in vars(getattr(gpu, group)).items():
             assert int(getattr(getattr(real, group), name)) == value
     assert hasattr(real, "cuDriverGetVersion") and hasattr(real, "cuCtxGetDevice")

@@ -7,7 +7,7 @@ import pytest
 
 from msdu_edge import MsduError, open_source
 from msdu_edge.images import write_image
-from msdu_edge.redact import redact
+from msdu_edge.redact import redact, redact_message
 from msdu_edge.streams import capture
 from tests import scenes
 from tests.commands import cli
@@ -48,12 +48,30 @@ def test_a_file_keeps_its_rotation_and_uneven_timestamps(tmp_path):
 
 
 @needs_ffmpeg
-def test_a_video_that_is_cut_short_says_so(tmp_path):
+def test_a_video_that_is_cut_short_says_so(tmp_path, caplog):
     plain = scenes.focus_loss_video(tmp_path / "plain.mp4")
     whole = ffmpeg("-i", plain, "-c", "copy", "-movflags", "faststart", tmp_path / "cut.mp4")
     whole.write_bytes(whole.read_bytes()[: whole.stat().st_size // 3])
-    with pytest.raises(MsduError, match="cut short after"):
-        list(open_source(whole))
+    assert 0 < len(list(open_source(whole))) < 120
+    assert "of about 120 frames" in caplog.text
+
+
+@needs_ffmpeg
+def test_a_video_with_a_hole_is_an_error_after_its_last_frame(tmp_path):
+    clip = ffmpeg("-f", "lavfi", "-i", "testsrc=d=10:r=10", "-g", 5, tmp_path / "a.mp4")
+    data, frames = bytearray(clip.read_bytes()), []
+    data[len(data) // 2 : len(data) // 2 + 4000] = bytes(4000)
+    clip.write_bytes(data)
+    with pytest.raises(MsduError, match="damaged"):
+        frames.extend(open_source(clip))
+    assert frames[-1].time > 9
+
+
+def test_a_live_stream_named_like_a_clip_is_live():
+    with mjpeg_camera(scenes.sharp()) as camera:
+        url = camera.url.replace("/video", "/stream.mp4")
+        with open_source(url) as source:
+            assert source.live and source.read(30)
 
 
 def test_a_folder_is_read_in_natural_order(tmp_path):
@@ -92,6 +110,8 @@ def test_a_stalled_camera_times_out_reconnects_and_closes(caplog):
         "rtsp://admin:hun/ter@2 #hunter2@camera:554/stream",
         "rtsp:/admin:hunter2@camera",
         "admin:hunter2@camera/stream",
+        "rtsp//admin:hunter2@camera/stream",
+        "http://camera/v.cgi?u=admin&p=hunter2",
         "http://camera/video.cgi?user=admin&pwd=hunter2&size=2",
         "rtsp://camera/user=admin_password=hunter2_channel=1",
         'rtspsrc location=rtsp://camera user-pw="a hunter2" ! decodebin',
@@ -108,8 +128,12 @@ def test_no_error_repeats_a_password(command):
 
 
 def test_ordinary_names_are_left_alone():
-    for text in ("cannot read icons/a@2x.png (gone): check it", "rtsp://camera:554/1", "12:30.mp4"):
-        assert redact(text) == text
+    for text in (
+        "cannot read icons/a@2x.png (gone): check it",
+        "rtsp://camera:554/1",
+        "monkey=1.jpg",
+    ):
+        assert redact_message(text) == text
 
 
 def test_pipelines_need_gstreamer_or_run_on_it():

@@ -37,7 +37,14 @@ def test_many_sources_under_a_cap_and_one_that_is_missing(video):
     assert len({(row["source"], row["event"]) for row in json_lines(done.stdout)}) == 4
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_region_that_misses_one_source_stops_only_that_one(video, tmp_path):
+    small = scenes.write_video(tmp_path / "small.mp4", [scenes.sharp()[:100, :100]] * 2)
+    done = cli("watch", small, video, "--region", "200,100,500,400", "--max-fps", 1)
+    assert_refused(done, "small.mp4: the monitor's region")
+    assert "blur_ended" in done.stdout
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_stalled_source_holds_up_no_other_and_a_signal_stops_cleanly(tmp_path, number):
     with mjpeg_camera(scenes.blurred()) as good, mjpeg_camera(scenes.sharp()) as stalled:
         stalled.flowing.clear()
@@ -83,7 +90,7 @@ def test_the_preview_serves_only_local_names_and_shows_in_a_browser(tmp_path):
     with (
         mjpeg_camera(scenes.blurred()) as camera,
         Watching(
-            camera.url + "&n=<i>", "--preview", "--preview-port", port, "--max-fps", 5
+            camera.url + "&src=<i>", "--preview", "--preview-port", port, "--max-fps", 5
         ) as watching,
     ):
         watching.next_line()
@@ -102,4 +109,4 @@ def test_the_preview_serves_only_local_names_and_shows_in_a_browser(tmp_path):
         ]
         shown = subprocess.run([*command, page], capture_output=True, text=True, timeout=90).stdout
     assert "<b>blurred, radius" in shown and 'src="frame/0?' in shown
-    assert "n=&lt;i&gt;: blurred" in shown and "hunter2" not in shown
+    assert "src=&lt;i&gt;: blurred" in shown and "hunter2" not in shown

@@ -1,3 +1,4 @@
+import signal
 import subprocess
 
 import numpy as np
@@ -93,6 +94,14 @@ def test_the_full_paper_network_exports_matches_pytorch_and_builds(full_paper):
     assert np.abs(output - graph.probe.output).max() < 1e-3 * graph.probe.output.std()
     engine = build_engine(graph, BuildOptions(batch=1), lambda *step: steps.append(step))
     assert len(engine.plan) > 50e6
+
+
+@needs_builder
+def test_ctrl_c_stops_a_build():
+    with pytest.raises(KeyboardInterrupt):
+        build_engine(
+            Graph.read(SHIPPED_MODEL), BuildOptions(), lambda *_: signal.raise_signal(signal.SIGINT)
+        )
 
 
 def test_every_preset_is_valid():
