@@ -106,7 +106,7 @@ def find_images(folder: Path, report: Callable[[str], None] | None = None) -> li
             raise InputError(message)
         report(message)
 
-    found = []
+    found: list[Path] = []
     for parent, folders, names in os.walk(folder, onerror=refuse):
         kept = (name for name in _visible(folders) if name.lower() not in SYSTEM_FOLDERS)
         folders[:] = sorted(kept, key=_natural)

@@ -1,7 +1,7 @@
 """Every TensorRT name that we use exists in each release's real bindings.
 
 MSDU_EDGE_TENSORRT_WHEELS names a folder of their wheels for this Python. The bindings load
-against empty libraries, so nothing is built or run, but their classes and enums are real.
+against hollow libraries, so nothing is built or run, but their classes and enums are real.
 """
 
 import os
@@ -31,10 +31,9 @@ CLASSES = {
 FROM_VERSION_10 = {"IProgressMonitor", "IBuilderConfig.progress_monitor"}
 RTX_ONLY = {"ComputeCapability.CURRENT"}
 PROGRAM = """
-import operator, os, sys
+import operator, sys
 from unittest.mock import Mock
 from msdu_edge.compiler.toolkit import Toolkit
-sys.setdlopenflags(os.RTLD_LAZY)
 import tensorrt as trt
 trt.__version__ = "0"
 for name in sys.argv[1:]:
@@ -65,9 +64,12 @@ def test_the_bindings_have_every_name(wheel, tmp_path):
     with zipfile.ZipFile(wheel) as archive:
         member = next(name for name in archive.namelist() if name.endswith("/tensorrt.so"))
         (tmp_path / "tensorrt.so").write_bytes(archive.read(member))
+    needed = subprocess.check_output(["nm", "-Du", "tensorrt.so"], cwd=tmp_path, text=True)
+    ours = re.findall(r"U (\w*(?:Nv|nv|Infer|Plugin)\w*)$", needed, re.M)
+    hollow = "".join(f"void *{symbol}(void) {{ return 0; }}" for symbol in ours)
     for library in ("nvinfer", "nvinfer_plugin", "nvonnxparser", "nvparsers"):
-        empty = ["gcc", "-shared", "-x", "c", "/dev/null", "-o", f"lib{library}.so.{major}"]
-        subprocess.run(empty, cwd=tmp_path, check=True)
+        command = ["gcc", "-shared", "-x", "c", "-", "-o", f"lib{library}.so.{major}"]
+        subprocess.run(command, input=hollow, text=True, cwd=tmp_path, check=True)
     names = names_in_the_source() - RTX_ONLY - (FROM_VERSION_10 if major < 10 else set())
     assert {"IExecutionContext.execute_async_v3", "MemoryPoolType.WORKSPACE"} <= names
     environment = {**os.environ, "LD_LIBRARY_PATH": str(tmp_path)}
