@@ -57,12 +57,13 @@ def flat_frame(rng):
     return synthesis.compress(image, int(rng.integers(70, 96)))
 
 
-def trial(detector, path, seed):
+def trial(detector, path, seed, soft_background):
     """One case of each class, as {class: (whether we are right, the Laplacian's figure)}."""
     rng, image, found = np.random.default_rng(seed), read_image(path), {}
     for kind in IN_FOCUS + OUT_OF_FOCUS:
         case = spoiled(image, kind, rng)
-        right = ("sharp", "partial") if kind in IN_FOCUS else ("blurred",)
+        focused = ("sharp", "partial") if soft_background else ("sharp",)
+        right = focused if kind in IN_FOCUS else ("blurred",)
         found[kind] = detector(case).verdict in right, laplacian(case)
     found["flat"] = detector(flat_frame(rng)).verdict == "unknown", np.nan
     rungs = [cv2.GaussianBlur(image, (0, 0), sigma) for sigma in LADDER]
@@ -81,7 +82,10 @@ def rows(trials) -> Iterator[list[str]]:
     kinds = IN_FOCUS + OUT_OF_FOCUS
     best = max(
         np.concatenate([theirs[kind] for kind in kinds]),
-        key=lambda threshold: sum(laplacian_right(kind, threshold).sum() for kind in kinds),
+        key=lambda threshold: sum(  # errors in focus and out of focus weigh the same
+            np.mean([laplacian_right(kind, threshold) for kind in group])
+            for group in (IN_FOCUS, OUT_OF_FOCUS)
+        ),
     )
     rival = {kind: f"{laplacian_right(kind, best).mean():.1%}" for kind in kinds}
     rival |= {"flat": "no such answer", "ladder": f"{theirs['ladder'].mean():.1%}"}
@@ -107,9 +111,12 @@ def main():
     rng = np.random.default_rng(0)
     pools = [rng.permutation([one.image for one in pool]) for pool in (sharp, partial) if pool]
     photos = np.stack([np.resize(pool, arguments.cases) for pool in pools], 1).ravel()
+    soft = {one.image for one in partial}
     with BlurDetector(arguments.model, threads=1) as detector:
         jobs = enumerate(photos[: arguments.cases])
-        trials = list(map_ahead(lambda job: trial(detector, job[1], job[0]), jobs, 2))
+        trials = list(
+            map_ahead(lambda job: trial(detector, job[1], job[0], job[1] in soft), jobs, 2)
+        )
     print(f"{len(set(photos[: arguments.cases]))} photos, {detector}")
     print(*table(["class", "cases", "msdu-edge", "Laplacian"], list(rows(trials))), sep="\n")
 

@@ -16,7 +16,7 @@ from msdu_edge.views import View, overlap, part_of
 Verdict = Literal["sharp", "partial", "blurred", "unknown"]
 
 LEAST_TEXTURE = 0.005  # share of the area; with less, the verdict is unknown
-SHARP_UP_TO, BLURRED_FROM = 0.15, 0.98  # scores
+SHARP_UP_TO, BLURRED_FROM = 0.15, 0.97  # scores
 SHARPEST_SHARE = 0.1  # of the textured area, which the radius describes
 
 

@@ -19,6 +19,7 @@ CODE = 4  # the radius code times CODE_STEPS
 EXACT = 5  # 255 where the radius is known; elsewhere it is a lower bound
 CODE_STEPS = 64
 SHARP_BELOW, BLURRED_ABOVE = 0.8, 1.6  # radii in network pixels; the label ramps between them
+MOST_SOFTENING = 1.9
 LEAST_REAL_BLUR = 1.2  # the radius that a region labelled as blurred is taken to exceed
 
 
@@ -80,6 +81,18 @@ def _reframed(scene: np.ndarray, side: int, rng: Generator) -> np.ndarray:
         method = int(rng.choice([cv2.INTER_AREA, cv2.INTER_LINEAR, cv2.INTER_CUBIC]))
         scene = _resized(scene, side, side, method)
     return turned(scene, rng, 0.3) if rng.random() < 0.5 else np.ascontiguousarray(scene)
+
+
+def _softened(scene: np.ndarray, side: int, rng: Generator) -> np.ndarray:
+    """Lose some resolution but keep the mask: a subject is sharp against its background."""
+    height, width = scene.shape[:2]
+    shrink = rng.uniform(1.15, MOST_SOFTENING)
+    small = (max(1, round(min(length, side) / shrink)) for length in (width, height))
+    pixels = cv2.resize(_pixels(scene), tuple(small), interpolation=cv2.INTER_AREA)
+    method = int(rng.choice([cv2.INTER_LINEAR, cv2.INTER_CUBIC]))
+    blurred, code, exact = cv2.split(scene)[3:]
+    pixels = cv2.resize(pixels, (width, height), interpolation=method)
+    return cv2.merge([pixels, blurred, code, np.zeros_like(exact)])
 
 
 def _scales(scene: np.ndarray, side: int) -> tuple[float, float]:
@@ -146,7 +159,11 @@ def _through_camera(image: np.ndarray, rng: Generator, harsh: bool) -> np.ndarra
 
 
 def camera_sample(
-    scene: np.ndarray, another: Callable[[], np.ndarray], side: int, rng: Generator
+    scene: np.ndarray,
+    another: Callable[[], np.ndarray],
+    side: int,
+    rng: Generator,
+    softening: float = 0,
 ) -> np.ndarray:
     """A side×side scene as a camera might see it. `another` supplies a subject to paste."""
     choice = rng.random()
@@ -161,5 +178,7 @@ def camera_sample(
         scene = _blurred(scene, _kernel(scene, side, rng, 0.4, 20), side, rng)
     elif choice < blur_share + paste_share:
         scene = _pasted(scene, _reframed(another(), side, rng), side, rng)
+    elif choice > 1 - softening and 0.1 < (scene[::8, ::8, BLURRED] > 127).mean() < 0.99:
+        scene = _softened(scene, side, rng)
     pixels = _through_camera(_pixels(scene), rng, harsh=wholly_sharp or choice < blur_share)
     return cv2.merge([fit(pixels, side), fit(_labels(scene), side)])

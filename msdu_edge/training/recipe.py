@@ -18,7 +18,7 @@ CHOICES = {
     "loss": ("mixed", "iou"),
     "optimiser": ("adamw", "sgd"),
 }
-MAY_BE_ZERO = ("seed", "weight_decay", "averaging", "gain")
+MAY_BE_ZERO = ("seed", "weight_decay", "averaging", "gain", "softening")
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class Recipe:
     ablation: str = "none"
     start: str = "imagenet"  # or "shipped", "random", or a checkpoint's path
     augmentation: str = "camera"
+    softening: float = 0.0
     loss: str = "mixed"
     optimiser: str = "adamw"
     steps: int = 3000

@@ -31,7 +31,7 @@ class Samples(Dataset[np.ndarray]):
         if recipe.augmentation == "flips":
             return augment.turned(augment.fitted(scene, recipe.side), rng)
         return augment.camera_sample(
-            scene, lambda: self._scene(int(rng.integers(count))), recipe.side, rng
+            scene, lambda: self._scene(int(rng.integers(count))), recipe.side, rng, recipe.softening
         )
 
     def _scene(self, index: int) -> np.ndarray:

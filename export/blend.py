@@ -1,0 +1,17 @@
+"""Average the two stages' weights: python export/blend.py FIRST SECOND OUT."""
+
+import sys
+from pathlib import Path
+
+from msdu_edge.networks.model import load_checkpoint, save_checkpoint
+
+# The second stage alone finds soft subjects but calls too many blurred frames partial.
+SECOND_SHARE = 0.4
+
+if __name__ == "__main__":
+    first, second, out = map(Path, sys.argv[1:4])
+    model, other = load_checkpoint(first), load_checkpoint(second).state_dict()
+    for name, tensor in model.state_dict().items():
+        if tensor.is_floating_point():
+            tensor.lerp_(other[name], SECOND_SHARE)
+    save_checkpoint(model, out)
