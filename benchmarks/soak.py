@@ -64,8 +64,8 @@ def frame_ages(scratch):
             ages.append(time.monotonic() - start - (stripes @ powers) / 1000)
             time.sleep(0.2)
     print(
-        f"age of RTSP frames, 30 made and 5 read a second: first {ages[0]:.2f} s, "
-        f"then at most {max(ages[1:]):.2f} s; {source.dropped} dropped"
+        f"age of RTSP frames, 30 made and 5 read a second: at most {max(ages):.2f} s; "
+        f"{source.dropped} dropped"
     )
 
 

@@ -21,7 +21,10 @@ def usable_cores(most: int = 4) -> int:
 def map_ahead(
     work: Callable[[Item], Done], items: Iterable[Item], workers: int
 ) -> Generator[Done, None, None]:
-    """Like `map`, with `workers` threads that stay a few items ahead."""
+    """Like `map`, with `workers` threads that stay a few items ahead; with 0, just `map`."""
+    if not workers:
+        yield from map(work, items)
+        return
     pool = ThreadPoolExecutor(workers)
     pending: deque[Future[Done]] = deque()
     try:
@@ -45,6 +48,10 @@ def iterate_ahead(items: Iterator[Item]) -> Generator[Item, None, None]:
             yield item
 
 
-def threads_beside_decoding() -> int:
-    """The network's share of the cores while other threads decode video."""
-    return max(1, usable_cores() // 2)
+def share_cores(threads: int | None, live: bool) -> tuple[int, int]:
+    """Workers for `map_ahead`, and the network's threads in each.
+
+    A live frame is wanted at once. A recording goes fastest with one frame to each core.
+    """
+    cores = threads or usable_cores()
+    return (0, cores) if live else (cores, 1)

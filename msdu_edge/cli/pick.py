@@ -1,6 +1,7 @@
 """`msdu-edge pick`."""
 
 import json
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -28,17 +29,16 @@ def command(
 ) -> None:
     """Save the sharpest frame of each window of a video, a camera or a folder of photos."""
     from msdu_edge.detector import BlurDetector
-    from msdu_edge.parallel import threads_beside_decoding
+    from msdu_edge.parallel import share_cores
     from msdu_edge.streams.picks_folder import save_picks
     from msdu_edge.streams.sources import open_source
 
-    with (
-        open_source(source, fps) as frames,
-        BlurDetector(threads=threads or threads_beside_decoding(), **choices) as detector,
-        stop_on_signals() as stop,
-        progress_bar() as progress,
-    ):
-        for row in save_picks(frames, every, detector, out, stop, progress):
+    with ExitStack() as stack:
+        frames = stack.enter_context(open_source(source, fps))
+        workers, threads = share_cores(threads, frames.live)
+        detector = stack.enter_context(BlurDetector(threads=threads, **choices))
+        stop, progress = stack.enter_context(stop_on_signals()), stack.enter_context(progress_bar())
+        for row in save_picks(frames, every, detector, workers, out, stop, progress):
             line = f"{row['time']:9.2f} s  {row['verdict']:<8} {out / row['file']}"
             echo(json.dumps(row) if as_json else line)
     raise SystemExit(int(bool(frames.errors)))

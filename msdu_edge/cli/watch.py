@@ -48,17 +48,17 @@ def command(
     gst:PIPELINE.
     """
     from msdu_edge.detector import BlurDetector
-    from msdu_edge.parallel import threads_beside_decoding
+    from msdu_edge.parallel import share_cores
     from msdu_edge.reports.overlay import overlay
     from msdu_edge.streams.recorder import video_recorder
     from msdu_edge.streams.watcher import watch
 
     with ExitStack() as stack:
         stop = stack.enter_context(stop_on_signals())
-        choices = {name: settings[name] for name in ("model", "backend", "precision")}
-        threads = settings["threads"] or threads_beside_decoding()
-        detector = stack.enter_context(BlurDetector(threads=threads, **choices))
         channels = _open_channels(sources, settings, stack)
+        workers, threads = share_cores(settings["threads"], any(c.source.live for c in channels))
+        choices = {name: settings[name] for name in ("model", "backend", "precision")}
+        detector = stack.enter_context(BlurDetector(threads=threads, **choices))
         recorders = {}
         if video:
             for number, channel in enumerate(channels, 1):
@@ -74,7 +74,7 @@ def command(
                 f"Preview: {stack.enter_context(serve_preview(channels, *address))}", err=True
             )
         stack.enter_context(status_line(lambda: "\n".join(map(_status, channels))))
-        for channel, is_new, events in watch(channels, detector, stop, max_fps):
+        for channel, is_new, events in watch(channels, detector, workers, stop, max_fps):
             for event in events:
                 row = {"event": event.event, "source": channel.name, "time": round(event.time, 3)}
                 line = f"{event.time:9.2f} s  {event.event:<13}  {channel.name}"

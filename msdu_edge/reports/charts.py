@@ -13,6 +13,7 @@ from msdu_edge.images import write_image
 
 WIDTH, HEIGHT = 1100, 620
 LEFT, RIGHT, TOP, BOTTOM = 90, 770, 60, 550
+LEAST_SPAN = 0.02
 FONT, INK, GRID = cv2.FONT_HERSHEY_SIMPLEX, (40, 40, 40), (228, 228, 228)
 COLOURS = [(178, 114, 0), (0, 94, 213), (115, 158, 0), (167, 121, 204), (0, 159, 230), (0, 0, 0)]
 
@@ -73,7 +74,9 @@ def _ticks(values: np.ndarray, step: float | None = None) -> np.ndarray:
     finite = values[np.isfinite(values)]
     low, high = (finite.min(), finite.max()) if len(finite) else (0.0, 1.0)
     if step is None:
-        rough = max(high - low, 0.005) / 8
+        margin = max(0.0, LEAST_SPAN - (high - low)) / 2  # so that a tiny gap looks tiny
+        low, high = low - margin, high + margin
+        rough = (high - low) / 8
         power = 10 ** math.floor(math.log10(rough))
         step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
     first = math.floor(low / step)

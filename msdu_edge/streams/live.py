@@ -14,6 +14,7 @@ from msdu_edge.streams.source import Source, TimedFrame
 
 FIRST_RETRY, SLOWEST_RETRY = 0.25, 2.0  # seconds
 CLOSING_WAIT = 0.5
+CATCH_UP_WINDOWS, CATCH_UP_SECONDS = 10, 0.2
 
 logger = logging.getLogger(__name__)
 
@@ -68,9 +69,19 @@ class LiveSource(Source):
             self._closed.wait(delay)
             delay = min(2 * delay, SLOWEST_RETRY)
 
+    def _catch_up(self, capture: cv2.VideoCapture) -> None:
+        """Discard what queued while the stream was probed: it arrives faster than it was shot."""
+        for _ in range(CATCH_UP_WINDOWS):
+            count, end = 0, self.now() + CATCH_UP_SECONDS
+            while self.now() < end and not self._closed.is_set() and capture.grab():
+                count += 1
+            if count <= 1.5 * self.fps * CATCH_UP_SECONDS + 1:
+                return
+
     def _drain(self, capture: cv2.VideoCapture) -> None:
         try:
             self.fps = frame_rate(capture)
+            self._catch_up(capture)
             while not self._closed.is_set():
                 found, image = capture.read()
                 if not found:

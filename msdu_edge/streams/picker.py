@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from msdu_edge.detector import BlurDetector
 from msdu_edge.errors import InputError
-from msdu_edge.parallel import threads_beside_decoding
+from msdu_edge.parallel import map_ahead, share_cores
 from msdu_edge.result import BlurResult
 from msdu_edge.settings import check_positive
 from msdu_edge.streams.source import TimedFrame
@@ -29,7 +29,7 @@ def best_frames(
     detector: BlurDetector | None = None,
     observe: Callable[[Pick], None] | None = None,
 ) -> Iterator[Pick]:
-    """Yield the sharpest frame of each window as it ends. Only one frame is held meanwhile.
+    """Yield the sharpest frame of each window as it ends. Only a few frames are held.
 
     Args:
         source: What `open_source` takes, or what it returns.
@@ -42,26 +42,36 @@ def best_frames(
     with ExitStack() as opened:
         if isinstance(source, str | int | os.PathLike):
             source = opened.enter_context(open_source(source))
-        detector = detector or opened.enter_context(BlurDetector(threads=threads_beside_decoding()))
-        best, best_window = None, 0
-        for frame in source:
-            if not isinstance(frame, TimedFrame):
-                raise InputError(
-                    "best_frames takes a source: for arrays, rank detector.batch(frames)"
-                )
-            window = math.floor(frame.time / every + 1e-6) if every else 0
-            if best and window != best_window:
-                yield best
-                best = None
-            seen = Pick(frame, detector(frame.image))
-            if observe:
-                observe(seen)
-            if best is None or _rank(seen.result) < _rank(best.result):
-                best, best_window = seen, window
-        if best:
+        workers, threads = share_cores(None, getattr(source, "live", True))
+        judge = detector or opened.enter_context(BlurDetector(threads=threads))
+        yield from pick_windows(source, every, judge, 0 if detector else workers, observe)
+
+
+def pick_windows(
+    frames: Iterable[TimedFrame],
+    every: float | None,
+    detector: BlurDetector,
+    workers: int,
+    observe: Callable[[Pick], None] | None,
+) -> Iterator[Pick]:
+    """The work of `best_frames`, with `workers` threads judging frames ahead."""
+
+    def judge(frame: TimedFrame) -> tuple[Pick, tuple[bool, float, float]]:
+        if not isinstance(frame, TimedFrame):
+            raise InputError("best_frames takes a source: for arrays, rank detector.batch(frames)")
+        result = detector(frame.image)
+        # The score breaks ties, and decides alone for a model that gives no radius.
+        return Pick(frame, result), (result.verdict == "unknown", result.radius, result.score)
+
+    best, best_window, best_rank = None, 0, (True, math.inf, math.inf)
+    for seen, rank in map_ahead(judge, frames, workers):
+        window = math.floor(seen.frame.time / every + 1e-6) if every else 0
+        if best and window != best_window:
             yield best
-
-
-def _rank(result: BlurResult) -> tuple[bool, float, float]:
-    # The score breaks ties, and decides alone for a model that gives no radius.
-    return result.verdict == "unknown", result.radius, result.score
+            best = None
+        if observe:
+            observe(seen)
+        if best is None or rank < best_rank:
+            best, best_window, best_rank = seen, window, rank
+    if best:
+        yield best

@@ -13,7 +13,7 @@ from msdu_edge.parallel import map_ahead
 from msdu_edge.progress import Progress
 from msdu_edge.reports.charts import Series, write_chart
 from msdu_edge.reports.records import RESULT_COLUMNS, csv_rows, summary
-from msdu_edge.streams.picker import Pick, best_frames
+from msdu_edge.streams.picker import Pick, pick_windows
 from msdu_edge.streams.source import Source, TimedFrame
 
 MANIFEST, PLOT = "manifest.csv", "sharpness.png"
@@ -42,6 +42,7 @@ def save_picks(
     source: Source,
     every: float | None,
     detector: BlurDetector,
+    workers: int,
     out: Path,
     stop: threading.Event,
     progress: Progress,
@@ -76,8 +77,8 @@ def save_picks(
     with csv_rows(
         out / MANIFEST, ("file", "time", "frame", *RESULT_COLUMNS, "original")
     ) as add_row:
-        picks = best_frames(frames(), every, detector, observe)
-        for row in map(save, picks) if source.live else map_ahead(save, picks, 1):
+        picks = pick_windows(frames(), every, detector, workers, observe)
+        for row in map_ahead(save, picks, min(workers, 1)):
             add_row(row)
             yield row
         if not picked.points:

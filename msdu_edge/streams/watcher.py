@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from msdu_edge.detector import BlurDetector
 from msdu_edge.errors import InputError, SourceError
+from msdu_edge.parallel import map_ahead
 from msdu_edge.result import BlurResult
 from msdu_edge.streams.monitor import BlurMonitor, Event
 from msdu_edge.streams.source import Source, TimedFrame
@@ -60,21 +61,33 @@ class Channel:
             return []
 
 
+Round = list[tuple[Channel, TimedFrame | None]]
+
+
 def watch(
     channels: Sequence[Channel],
     detector: BlurDetector,
+    workers: int,
     stop: threading.Event,
     max_fps: float | None = None,
 ) -> Iterator[tuple[Channel, bool, list[Event]]]:
     """Judge each source's next frame in one batch, round after round, until all end or `stop`.
 
-    Yields a channel, whether its `latest` is new, and its events.
+    Yields a channel, whether its `latest` is new, and its events. `workers` threads judge rounds
+    ahead, which suits recordings only.
     """
     interval = 1 / max_fps if max_fps else 0.0
-    while not stop.is_set() and (active := [one for one in channels if not one.ended]):
-        frames = [channel.next_frame(interval) for channel in active]
-        results = iter(detector.batch([frame.image for frame in frames if frame]))
-        for channel, frame in zip(active, frames, strict=True):
+
+    def rounds() -> Iterator[Round]:
+        while not stop.is_set() and (active := [one for one in channels if not one.ended]):
+            found = [(channel, channel.next_frame(interval)) for channel in active]
+            yield found
+            if all(channel.source.live and not frame for channel, frame in found):
+                stop.wait(IDLE_SECONDS)
+
+    def judge(found: Round) -> tuple[Round, Iterator[BlurResult]]:
+        return found, iter(detector.batch([frame.image for _, frame in found if frame]))
+
+    for found, results in map_ahead(judge, rounds(), workers):
+        for channel, frame in found:
             yield channel, bool(frame), channel.update(frame, next(results) if frame else None)
-        if not any(frames) and all(channel.source.live for channel in active):
-            stop.wait(IDLE_SECONDS)
