@@ -11,8 +11,8 @@ from msdu_edge.maps import blur_map, sigmoid
 from msdu_edge.resize import plan_axis
 from msdu_edge.texture import CELL, Texture, measure_texture
 
-# A sharp edge lends its contrast to the flat cells beside it.
-HALO = np.ones((7, 7), np.uint8)
+# A sharp edge lends its contrast to flat cells as far off as the texture filters reach.
+HALO = np.ones((9, 9), np.uint8)
 
 
 @dataclass(frozen=True)

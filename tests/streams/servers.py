@@ -98,13 +98,17 @@ def _listening(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
+def _heed_hang_up():
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the tests may be running under nohup
+
+
 class Watching:
     """`msdu-edge watch --json` in another process."""
 
     def __init__(self, *arguments):
         command = [*COMMAND, "watch", "--json", *map(str, arguments)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        self.process = subprocess.Popen(command, text=True, **pipes)
+        self.process = subprocess.Popen(command, text=True, preexec_fn=_heed_hang_up, **pipes)
         self.lines, self.printed = queue.Queue(), []
         threading.Thread(target=lambda: [*map(self.lines.put, self.process.stdout)]).start()
 

@@ -97,7 +97,9 @@ def test_the_full_paper_network_exports_matches_pytorch_and_builds(full_paper):
 
 
 @needs_builder
-def test_ctrl_c_stops_a_build():
+def test_ctrl_c_stops_a_build(request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     with pytest.raises(KeyboardInterrupt):
         build_engine(
             Graph.read(SHIPPED_MODEL), BuildOptions(), lambda *_: signal.raise_signal(signal.SIGINT)
