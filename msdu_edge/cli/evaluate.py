@@ -29,15 +29,14 @@ def command(
     from msdu_edge.detector import BlurDetector
     from msdu_edge.evaluation.accuracy import figures, measure_accuracy, write_curves
     from msdu_edge.files import check_writable, write_file
-    from msdu_edge.parallel import usable_cores
+    from msdu_edge.parallel import share_cores
 
     datasets = {str(folder): labelled_examples(folder, white or "auto") for folder in data}
     check_writable(out / "eval.json")
-    with BlurDetector(threads=1, **choices) as detector, progress_bar() as progress:
+    workers, threads = share_cores(threads, live=False)
+    with BlurDetector(threads=threads, **choices) as detector, progress_bar() as progress:
         results = {
-            name: measure_accuracy(
-                detector, [one.load for one in examples], threads or usable_cores(), progress
-            )
+            name: measure_accuracy(detector, [one.load for one in examples], workers, progress)
             for name, examples in datasets.items()
         }
     used = {"backend": detector.backend, "precision": detector.precision, "device": detector.device}
