@@ -11,6 +11,7 @@ ENCODER = "efficientnet_lite0.ra_in1k"
 STAGE_WIDTHS = (24, 40, 112, 192)
 DECODER_WIDTHS = (32, 48, 64, 96)
 TEXTURE_WIDTH = 32
+MOST_SKIPPED = 0.15  # in training, the chance that the deepest residual block is left out
 
 
 class Lite(nn.Module):
@@ -22,7 +23,7 @@ class Lite(nn.Module):
 
     def __init__(self, outputs: int, pretrained: bool) -> None:
         super().__init__()
-        encoder = timm.create_model(ENCODER, pretrained=pretrained)
+        encoder = timm.create_model(ENCODER, pretrained=pretrained, drop_path_rate=MOST_SKIPPED)
         stem = [encoder.get_submodule(name) for name in ("conv_stem", "bn1")]
         kernels = encoder.get_parameter("conv_stem.weight")
         kernels.data = kernels.data.flip(1)  # pretrained on RGB

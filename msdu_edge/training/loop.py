@@ -55,7 +55,7 @@ def train(
     logger.info("training on %d photos, validating on %d", len(training), len(validation))
 
     try:
-        for loss in _steps(state, Samples(training, recipe), recipe, workers):
+        for loss in _steps(state, training, recipe, workers):
             progress(f"training, loss {loss:.3f}", state.step, recipe.steps)
             if state.step % recipe.validate_every == 0 or state.step == recipe.steps:
                 scores = validate(state.average, validation)
@@ -73,7 +73,9 @@ def train(
     return checkpoint
 
 
-def _steps(state: State, samples: Samples, recipe: Recipe, workers: int | None) -> Iterator[float]:
+def _steps(
+    state: State, examples: Sequence[Example], recipe: Recipe, workers: int | None
+) -> Iterator[float]:
     """Take the remaining steps, and yield each one's loss."""
     where, network = state.model.gain.device, state.model.train().network
     if recipe.compile:
@@ -82,11 +84,13 @@ def _steps(state: State, samples: Samples, recipe: Recipe, workers: int | None) 
         network.compile()
     if workers is None:  # on a CPU, the cores are better spent on the network
         workers = 0 if where.type == "cpu" else usable_cores(MOST_WORKERS)
+    samples = Samples(examples, recipe, threads=0 if workers else usable_cores())
     indices = range(state.step * recipe.batch, recipe.steps * recipe.batch)
     half = _half_precision(where)
     scaler = torch.amp.GradScaler(where.type, enabled=half == torch.float16)
     for scenes in DataLoader(samples, recipe.batch, sampler=indices, num_workers=workers):
         scenes = scenes.to(where)
+        torch.manual_seed(recipe.seed + state.step)  # a resumed run skips the same blocks
         with torch.autocast(where.type, half, enabled=half is not None):
             output = network(state.model.normalise(scenes[..., :3]))
         loss = total_loss(output.float(), scenes, recipe.loss)

@@ -3,9 +3,11 @@
 import torch
 from torch.nn import functional
 
-from msdu_edge.training.augment import BLURRED, CODE, CODE_STEPS, EXACT
+from msdu_edge.metrics import BETA_SQUARED
+from msdu_edge.training.scenes import BLURRED, CODE, CODE_STEPS, EXACT
 
-RADIUS_WEIGHT = 0.7
+F_WEIGHT, RADIUS_WEIGHT = 2.0, 0.7
+F_SLACK = 0.1  # of the image, so that one with no blur does not swamp its batch
 
 
 def iou_loss(predicted: torch.Tensor, truth: torch.Tensor, slack: float = 1.0) -> torch.Tensor:
@@ -15,13 +17,21 @@ def iou_loss(predicted: torch.Tensor, truth: torch.Tensor, slack: float = 1.0) -
     return (1 - (shared + slack) / (union + slack)).mean()
 
 
+def f_loss(predicted: torch.Tensor, truth: torch.Tensor, slack: float) -> torch.Tensor:
+    """One minus each image's soft F-measure, in which false blur costs more than missed blur."""
+    shared = (1 + BETA_SQUARED) * (predicted * truth).sum((1, 2))
+    weighted = (predicted + BETA_SQUARED * truth).sum((1, 2))
+    return (1 - (shared + slack) / (weighted + slack)).mean()
+
+
 def _mixed_loss(logit: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:
     predicted = logit.sigmoid()
     # With 1% of slack, a class that is absent from an image still gives a useful gradient.
     slack = 0.01 * truth[0].numel()
     overlap = iou_loss(predicted, truth, slack) + iou_loss(1 - predicted, 1 - truth, slack)
+    f_error = f_loss(predicted, truth, F_SLACK * truth[0].numel())
     entropy = functional.binary_cross_entropy_with_logits(logit, truth)
-    return entropy + functional.l1_loss(predicted, truth) + overlap / 2
+    return entropy + functional.l1_loss(predicted, truth) + overlap / 2 + F_WEIGHT * f_error
 
 
 def _radius_loss(code: torch.Tensor, scenes: torch.Tensor) -> torch.Tensor:

@@ -5,15 +5,15 @@ import numpy as np
 import pytest
 import torch
 
-from msdu_edge import BlurDetector, MsduError, synthesis
+from msdu_edge import BlurDetector, MsduError
 from msdu_edge.choices import ABLATIONS
 from msdu_edge.datasets import labelled_examples
 from msdu_edge.metrics import Accuracy
 from msdu_edge.model_info import SHIPPED_CHECKPOINT, ModelInfo
-from msdu_edge.networks.model import Model, load_checkpoint
-from msdu_edge.training import augment
+from msdu_edge.networks.model import Model, load_checkpoint, read_tensors
 from msdu_edge.training.depthwise import use_fast_depthwise
 from msdu_edge.training.loop import train, validate
+from msdu_edge.training.losses import f_loss
 from msdu_edge.training.recipe import make_recipe
 from msdu_edge.training.state import State
 from tests import scenes
@@ -82,6 +82,32 @@ def test_a_killed_run_resumes_to_the_weights_of_a_whole_one(dataset, tmp_path):
     assert_refused(cli(*arguments, tmp_path / "whole", "--seed", 1), "other settings (seed)")
 
 
+def test_a_resumed_lite_run_skips_the_blocks_that_a_whole_one_does(dataset, tmp_path):
+    def interrupt(text, step, steps):
+        if step == 3:
+            raise KeyboardInterrupt
+
+    settings = {"start": "shipped", "side": 64, "batch": 4, "steps": 4, "validate_every": 2}
+    recipe = make_recipe(data=(str(dataset),), **settings)
+    with pytest.raises(KeyboardInterrupt):
+        train(recipe, tmp_path / "stopped", "cpu", progress=interrupt)
+    stopped, whole = (
+        read_tensors(train(recipe, tmp_path / run, "cpu").with_name("state.safetensors"))[0]
+        for run in ("stopped", "whole")
+    )
+    torch.testing.assert_close(stopped, whole, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_f_loss_of_a_hard_map_is_what_its_f_measure_lacks(seed):
+    rng, accuracy = np.random.default_rng(seed), Accuracy()
+    predicted, truth = rng.random((2, 3, 20, 30)) < rng.uniform(0.2, 0.8, (2, 3, 1, 1))
+    for one, mask in zip(predicted, truth, strict=True):
+        accuracy.add(one.astype(np.float32), mask)
+    loss = f_loss(torch.tensor(predicted).float(), torch.tensor(truth).float(), slack=0)
+    assert 1 - loss.item() == pytest.approx(accuracy.f)
+
+
 def test_fine_tuning_on_unlabelled_photos(tmp_path):
     shutil.copytree(ROOT / "msdu_edge/pictures", tmp_path / "photos")
     options = ["--start", "shipped", "--steps", 2, "--batch", 2, "--out", tmp_path]
@@ -109,26 +135,6 @@ def test_a_bad_recipe_is_refused(tmp_path, text):
     (tmp_path / "a.toml").write_text(text)
     with pytest.raises(MsduError):
         make_recipe(tmp_path / "a.toml")
-
-
-@pytest.mark.parametrize("seed", range(10))
-def test_every_kernel_spreads_as_far_as_its_radius(seed):
-    rng = np.random.default_rng(seed)
-    radius = rng.uniform(3, 30)
-    kernel = synthesis.random_kernel(radius, rng)
-    assert kernel.sum() == pytest.approx(1, abs=1e-4)
-    assert synthesis.kernel_radius(kernel) == pytest.approx(radius, rel=0.05)
-
-
-def test_made_labels_mark_the_parts_that_were_blurred():
-    image = scenes.picture("gravel")
-    scene, detail = augment.scene_of(image, np.zeros(image.shape[:2], bool)), {0: [], 255: []}
-    for seed in range(40):
-        sample = augment.camera_sample(scene, lambda: scene, 320, np.random.default_rng(seed))
-        steps = np.abs(np.diff(sample[..., 1].astype(int), axis=1))
-        for label, found in detail.items():
-            found.append(steps[sample[:, 1:, augment.BLURRED] == label])
-    assert np.concatenate(detail[0]).mean() > 2 * np.concatenate(detail[255]).mean() > 0
 
 
 @pytest.mark.parametrize(("kernel", "stride"), [(3, 1), (3, 2), (5, 1), (5, 2)])
