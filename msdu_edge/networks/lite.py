@@ -11,7 +11,7 @@ ENCODER = "efficientnet_lite0.ra_in1k"
 STAGE_WIDTHS = (24, 40, 112, 192)
 DECODER_WIDTHS = (32, 48, 64, 96)
 TEXTURE_WIDTH = 32
-MOST_SKIPPED = 0.15  # in training, the chance that the deepest residual block is left out
+MOST_SKIPPED = 0.15  # training skips residual blocks, with a chance that rises towards this
 
 
 class Lite(nn.Module):

@@ -12,6 +12,7 @@ from msdu_edge.training.looks import through_camera
 from msdu_edge.training.scenes import Scene
 
 MOST_SOFTENING = 1.7
+UNSEEN_ENLARGEMENT = 1.25  # any more adds blur that the radius labels do not count
 
 
 class Treatment(NamedTuple):
@@ -23,7 +24,9 @@ class Treatment(NamedTuple):
     paste_share: float
 
 
-WHOLLY_SHARP = Treatment((0.8, 1.6), most_enlarged=1.25, blur_share=0.35, paste_share=0.27)
+WHOLLY_SHARP = Treatment(
+    (0.8, 1.6), most_enlarged=UNSEEN_ENLARGEMENT, blur_share=0.35, paste_share=0.27
+)
 # People label a slightly soft subject as sharp when its background is softer still.
 PARTLY_BLURRED = Treatment((1.2, 1.8), most_enlarged=1.55, blur_share=0.14, paste_share=0.16)
 
@@ -59,7 +62,7 @@ def _tilted(scene: Scene, rng: Generator) -> Scene:
     )
 
 
-def _reframed(scene: Scene, side: int, most_enlarged: float, rng: Generator) -> Scene:
+def reframed(scene: Scene, side: int, most_enlarged: float, rng: Generator) -> Scene:
     """Crop, turn, and resample as other cameras and programs would."""
     scene = _cropped(scene, int(side / most_enlarged), rng)
     height, width = scene.shape
@@ -67,15 +70,15 @@ def _reframed(scene: Scene, side: int, most_enlarged: float, rng: Generator) -> 
         scene = scene.resized(min(height, 2 * side), min(width, 2 * side), cv2.INTER_AREA)
     if rng.random() < 0.2:
         scene = _tilted(scene, rng)
-    choice = rng.random()
+    choice, before = rng.random(), scene.shape
     if choice < 0.1:
         height, width = (int(side * rng.uniform(0.45, 1)) for _ in range(2))
         scene = scene.resized(height, width, cv2.INTER_AREA)
     elif choice < 0.6 or min(height, width) < side:
         method = int(rng.choice([cv2.INTER_AREA, cv2.INTER_LINEAR, cv2.INTER_CUBIC]))
         scene = scene.resized(side, side, method)
-        if min(height, width) < int(side / WHOLLY_SHARP.most_enlarged):
-            scene = scene.inexact()
+    if np.divide(scene.shape, before).max() > UNSEEN_ENLARGEMENT:
+        scene = scene.inexact()
     return turned(scene, rng, 0.3) if rng.random() < 0.7 else scene
 
 
@@ -104,7 +107,7 @@ def _blob(height: int, width: int, rng: Generator) -> np.ndarray:
 def _pasted(back: Scene, front: Scene, side: int, rng: Generator) -> Scene:
     """Lay one photo's sharp subject over another photo, blurring either or neither."""
     front = front.resized(*back.shape, cv2.INTER_AREA)
-    opacity = 255 - front.labels[..., 0]
+    opacity = 255 - front.blur_labels
     if front.blurred_share < 0.2:
         opacity = np.minimum(opacity, _blob(*back.shape, rng))
     ramp, linear_light = WHOLLY_SHARP.ramp, rng.random() < 0.5
@@ -126,12 +129,12 @@ def camera_sample(
         page = synthesis.printed_page(2 * side, 2 * side, rng)
         scene = Scene.of(page, np.zeros(page.shape[:2], bool))
     usual = PARTLY_BLURRED if scene.blurred_share else WHOLLY_SHARP
-    scene = _reframed(scene, side, usual.most_enlarged, rng)
+    scene = reframed(scene, side, usual.most_enlarged, rng)
     if choice < usual.blur_share:
         kernel = _kernel(scene, side, rng, usual.ramp[0] - 0.4, 20)
         scene = scene.blurred(kernel, side, usual.ramp, linear_light=rng.random() < 0.5)
     elif choice < usual.blur_share + usual.paste_share:
-        scene = _pasted(scene, _reframed(another(), side, 1, rng), side, rng)
+        scene = _pasted(scene, reframed(another(), side, 1, rng), side, rng)
     elif choice > 1 - softening and 0.1 < scene.blurred_share < 0.99:
         scene = _softened(scene, side, rng)
     harsh = usual is WHOLLY_SHARP or choice < usual.blur_share

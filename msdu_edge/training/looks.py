@@ -1,4 +1,8 @@
-"""The looks that cameras and editors give a picture, none of which changes its labels."""
+"""The looks that cameras and editors give a picture.
+
+The labels stay as they are, although denoising and sharpening shift the apparent blur a little:
+the answer should be about the lens, not the processing.
+"""
 
 import cv2
 import numpy as np

@@ -40,9 +40,14 @@ class Scene(NamedTuple):
         return self.pixels.shape[0], self.pixels.shape[1]
 
     @property
+    def blur_labels(self) -> np.ndarray:
+        """uint8 H×W, 255 where blurred."""
+        return self.labels[..., 0]
+
+    @property
     def blurred_share(self) -> float:
         """Roughly how much of the scene is labelled as blurred, 0 to 1."""
-        return float(self.labels[::8, ::8, 0].mean()) / 255
+        return float(self.blur_labels[::8, ::8].mean()) / 255
 
     def scales(self, side: int) -> tuple[float, float]:
         """Rows and columns of the scene to one of the network's."""

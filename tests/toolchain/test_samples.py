@@ -1,3 +1,5 @@
+import functools
+
 import cv2
 import numpy as np
 import pytest
@@ -29,7 +31,7 @@ def gravel(blurred_columns):
 
 
 @pytest.mark.parametrize("blurred_columns", [0, 200])
-def test_labels_follow_the_blur_through_every_change(blurred_columns):
+def test_made_labels_mark_the_parts_with_less_detail(blurred_columns):
     scene, agreed = gravel(blurred_columns), []
     for seed in range(80):
         rng = np.random.default_rng(seed)
@@ -41,6 +43,28 @@ def test_labels_follow_the_blur_through_every_change(blurred_columns):
     assert len(agreed) >= 10 and np.mean(agreed) > 0.85
 
 
+def test_reframing_moves_labels_with_their_pixels():
+    mask = np.kron(np.random.default_rng(0).random((8, 12)) < 0.5, np.ones((50, 50), bool))
+    scene = Scene.of(cv2.merge([mask * np.uint8(255)] * 3), mask)
+    for seed in range(60):
+        moved = augment.reframed(scene, 320, 1.55, np.random.default_rng(seed))
+        assert ((moved.pixels[..., 0] > 127) == (moved.blur_labels > 127)).mean() > 0.98
+
+
+@pytest.mark.parametrize(("blurred_columns", "stays_sharp"), [(0, False), (200, True)])
+def test_slight_blur_spares_only_a_subject_with_a_softer_background(
+    monkeypatch, blurred_columns, stays_sharp
+):
+    monkeypatch.setattr(synthesis, "kernel_radius", lambda *_: 1.1)
+    scene = gravel(blurred_columns)
+    samples = [
+        augment.camera_sample(scene, lambda: scene, 320, rng())
+        for rng in (functools.partial(np.random.default_rng, seed) for seed in range(40))
+        if rng().random() < augment.PARTLY_BLURRED.blur_share
+    ]
+    assert {sample.blur_labels.min() == 0 for sample in samples} == {stays_sharp}
+
+
 def test_added_blur_is_labelled_by_its_radius_at_the_network_s_size():
     scene = gravel(0).resized(640, 640, cv2.INTER_CUBIC)
     slight, middling, heavy = (
@@ -49,7 +73,13 @@ def test_added_blur_is_labelled_by_its_radius_at_the_network_s_size():
     )
     assert (slight[BLURRED], heavy[BLURRED]) == (0, 255) and 100 < middling[BLURRED] < 160
     assert 0 < slight[CODE] < middling[CODE] < heavy[CODE] and heavy[EXACT] == 255
-    assert not scene.inexact().stacked()[..., EXACT].any()
+
+
+def test_an_enlarged_photo_does_not_claim_an_exact_radius():
+    small = gravel(0).resized(100, 100, cv2.INTER_AREA)
+    for seed in range(40):
+        moved = augment.reframed(small, 320, 1.25, np.random.default_rng(seed))
+        assert not moved.stacked()[..., EXACT].any()
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 900), (900, 3), (40, 50), (1500, 1100)])

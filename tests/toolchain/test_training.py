@@ -13,8 +13,9 @@ from msdu_edge.model_info import SHIPPED_CHECKPOINT, ModelInfo
 from msdu_edge.networks.model import Model, load_checkpoint, read_tensors
 from msdu_edge.training.depthwise import use_fast_depthwise
 from msdu_edge.training.loop import train, validate
-from msdu_edge.training.losses import f_loss
+from msdu_edge.training.losses import f_loss, total_loss
 from msdu_edge.training.recipe import make_recipe
+from msdu_edge.training.scenes import Scene
 from msdu_edge.training.state import State
 from tests import scenes
 from tests.commands import COMMAND, ROOT, assert_refused, cli
@@ -106,6 +107,18 @@ def test_the_f_loss_of_a_hard_map_is_what_its_f_measure_lacks(seed):
         accuracy.add(one.astype(np.float32), mask)
     loss = f_loss(torch.tensor(predicted).float(), torch.tensor(truth).float(), slack=0)
     assert 1 - loss.item() == pytest.approx(accuracy.f)
+
+
+def test_the_mixed_loss_minds_false_blur_more_than_missed_blur():
+    mask = np.tile(np.arange(64) < 32, (64, 1))
+    batch = torch.from_numpy(Scene.of(scenes.flat()[:64, :64], mask).stacked())[None]
+    missed, right, false = (
+        total_loss(
+            4.0 * (edge - 0.5 - torch.arange(64)).sign().expand(1, 1, 64, 64), batch, "mixed"
+        )
+        for edge in (24, 32, 40)
+    )
+    assert right < missed < false - 0.1
 
 
 def test_fine_tuning_on_unlabelled_photos(tmp_path):
