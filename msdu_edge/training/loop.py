@@ -58,11 +58,9 @@ def train(
         for loss in _steps(state, training, recipe, workers):
             progress(f"training, loss {loss:.3f}", state.step, recipe.steps)
             if state.step % recipe.validate_every == 0 or state.step == recipe.steps:
-                scores = validate(state.average, validation)
-                logger.info(
-                    "step %d: validation F %.4f, MAE %.4f", state.step, scores.f, scores.mae
-                )
-                state.offer(scores.f - scores.mae)
+                f, mae = validate(state.average, validation)
+                logger.info("step %d: validation F %.4f, MAE %.4f", state.step, f, mae)
+                state.offer(f - mae)
                 state.save(state_file)
                 save_checkpoint(state.best, checkpoint)
     except RuntimeError as error:  # how PyTorch reports a full GPU and a dead loader alike
@@ -129,14 +127,20 @@ def split(recipe: Recipe) -> tuple[list[Example], list[Example]]:
 
 
 @torch.inference_mode()
-def validate(model: Model, examples: Sequence[Example]) -> Accuracy:
-    """Score a model on held-out photos, at each mask's size."""
-    accuracy, side = Accuracy(), model.info.side
+def validate(model: Model, examples: Sequence[Example]) -> tuple[float, float]:
+    """A model's F and MAE on held-out photos, at each mask's size.
+
+    F leaves out photos with no blur, where one stray pixel would take it from 1 to 0.
+    """
+    every, with_blur, side = Accuracy(), Accuracy(), model.info.side
     for index, example in enumerate(examples):
         image, truth = validation_case(example, index, side)
         output = model(torch.from_numpy(fit(image, side))[None].to(model.gain.device))
-        accuracy.add(blur_map(output[0, 0].cpu().numpy(), side, truth.shape), truth)
-    return accuracy
+        predicted = blur_map(output[0, 0].cpu().numpy(), side, truth.shape)
+        every.add(predicted, truth)
+        if truth.any():
+            with_blur.add(predicted, truth)
+    return (with_blur if with_blur.count else every).f, every.mae
 
 
 def _first_model(recipe: Recipe) -> Model:

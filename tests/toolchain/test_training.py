@@ -1,13 +1,14 @@
 import shutil
 import subprocess
 
+import cv2
 import numpy as np
 import pytest
 import torch
 
 from msdu_edge import BlurDetector, MsduError
 from msdu_edge.choices import ABLATIONS
-from msdu_edge.datasets import labelled_examples
+from msdu_edge.datasets import labelled_examples, sharp_examples
 from msdu_edge.metrics import Accuracy
 from msdu_edge.model_info import SHIPPED_CHECKPOINT, ModelInfo
 from msdu_edge.networks.model import Model, load_checkpoint, read_tensors
@@ -27,12 +28,19 @@ TINY = {"network": "paper", "width": 4, "side": 64, "batch": 4}
 def test_a_narrow_paper_network_beats_any_constant_map(dataset, tmp_path):
     recipe = make_recipe(data=(str(dataset),), **{**TINY, "side": 128}, steps=200, rate=0.1)
     unseen = labelled_examples(scenes.write_dataset(tmp_path / "unseen", 6, seed=9))
-    learnt = validate(load_checkpoint(train(recipe, tmp_path, "cpu")), unseen)
+    f, mae = validate(load_checkpoint(train(recipe, tmp_path, "cpu")), unseen)
     for level in (0, 1):
         constant = Accuracy()
         for _, truth in (example.load() for example in unseen):
             constant.add(np.full(truth.shape, level, np.float32), truth)
-        assert learnt.f > constant.f + 0.05 and learnt.mae < constant.mae - 0.05
+        assert f > constant.f + 0.05 and mae < constant.mae - 0.05
+
+
+def test_false_blur_in_a_sharp_photo_counts_in_validation_by_its_area(tmp_path):
+    cv2.imwrite(str(tmp_path / "a.png"), scenes.sharp())  # validation blurs this one
+    cv2.imwrite(str(tmp_path / "b.png"), scenes.half_blurred())  # and takes this one as sharp
+    f, mae = validate(load_checkpoint(SHIPPED_CHECKPOINT), sharp_examples(tmp_path))
+    assert f > 0.99 and 0.15 < mae < 0.4
 
 
 def test_the_paper_preset_is_the_paper_s_recipe(full_paper):
