@@ -12,6 +12,7 @@ from msdu_edge.training.looks import through_camera
 from msdu_edge.training.scenes import Scene
 
 MOST_SOFTENING = 1.7
+NEAR_MISS_RADII = (1.8, 3.5)  # just enough that a sharp subject no longer counts as one
 UNSEEN_ENLARGEMENT = 1.25  # any more adds blur that the radius labels do not count
 
 
@@ -121,7 +122,12 @@ def _pasted(back: Scene, front: Scene, side: int, rng: Generator) -> Scene:
 
 
 def camera_sample(
-    scene: Scene, another: Callable[[], Scene], side: int, rng: Generator, softening: float = 0
+    scene: Scene,
+    another: Callable[[], Scene],
+    side: int,
+    rng: Generator,
+    softening: float = 0,
+    near_misses: float = 0,
 ) -> Scene:
     """A side×side scene as a camera might see it. `another` supplies a subject to paste."""
     choice = rng.random()
@@ -130,12 +136,14 @@ def camera_sample(
         scene = Scene.of(page, np.zeros(page.shape[:2], bool))
     usual = PARTLY_BLURRED if scene.blurred_share else WHOLLY_SHARP
     scene = reframed(scene, side, usual.most_enlarged, rng)
-    if choice < usual.blur_share:
-        kernel = _kernel(scene, side, rng, usual.ramp[0] - 0.4, 20)
+    blur_share = usual.blur_share + (near_misses if usual is PARTLY_BLURRED else 0)
+    if choice < blur_share:
+        radii = (usual.ramp[0] - 0.4, 20) if choice < usual.blur_share else NEAR_MISS_RADII
+        kernel = _kernel(scene, side, rng, *radii)
         scene = scene.blurred(kernel, side, usual.ramp, linear_light=rng.random() < 0.5)
-    elif choice < usual.blur_share + usual.paste_share:
+    elif choice < blur_share + usual.paste_share:
         scene = _pasted(scene, reframed(another(), side, 1, rng), side, rng)
     elif choice > 1 - softening and 0.1 < scene.blurred_share < 0.99:
         scene = _softened(scene, side, rng)
-    harsh = usual is WHOLLY_SHARP or choice < usual.blur_share
+    harsh = usual is WHOLLY_SHARP or choice < blur_share
     return Scene(through_camera(scene.pixels, rng, harsh), scene.labels).fitted(side)

@@ -18,7 +18,7 @@ CHOICES = {
     "loss": ("mixed", "iou"),
     "optimiser": ("adamw", "sgd"),
 }
-MAY_BE_ZERO = ("seed", "weight_decay", "averaging", "gain", "softening")
+MAY_BE_ZERO = ("seed", "weight_decay", "averaging", "gain", "softening", "near_misses")
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ class Recipe:
     start: str = "imagenet"  # or "shipped", "random", or a checkpoint's path
     augmentation: str = "camera"
     softening: float = 0.0
+    near_misses: float = 0.0
     loss: str = "mixed"
     optimiser: str = "adamw"
     steps: int = 3000

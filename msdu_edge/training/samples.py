@@ -30,7 +30,12 @@ class Samples(Dataset[np.ndarray]):
         if recipe.augmentation == "flips":
             return augment.turned(scene.fitted(recipe.side), rng).stacked()
         return augment.camera_sample(
-            scene, lambda: self._scene(int(rng.integers(count))), recipe.side, rng, recipe.softening
+            scene,
+            lambda: self._scene(int(rng.integers(count))),
+            recipe.side,
+            rng,
+            recipe.softening,
+            recipe.near_misses,
         ).stacked()
 
     def __getitems__(self, indices: list[int]) -> list[np.ndarray]:

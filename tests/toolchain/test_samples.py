@@ -65,6 +65,18 @@ def test_slight_blur_spares_only_a_subject_with_a_softer_background(
     assert {sample.blur_labels.min() == 0 for sample in samples} == {stays_sharp}
 
 
+def test_near_misses_leave_no_part_of_a_partly_blurred_photo_sharp():
+    scene = gravel(200)
+    plain, missed = (
+        [
+            augment.camera_sample(scene, lambda: scene, 320, rng, near_misses=share).blurred_share
+            for rng in map(np.random.default_rng, range(20))
+        ]
+        for share in (0, 1)
+    )
+    assert np.median(plain) < 0.7 and np.median(missed) == 1
+
+
 def test_added_blur_is_labelled_by_its_radius_at_the_network_s_size():
     scene = gravel(0).resized(640, 640, cv2.INTER_CUBIC)
     slight, middling, heavy = (
