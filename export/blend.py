@@ -5,8 +5,8 @@ from pathlib import Path
 
 from msdu_edge.networks.model import load_checkpoint, save_checkpoint
 
-# The second stage alone finds soft subjects but calls too many blurred frames partial.
-SECOND_SHARE = 0.4
+# The first stage alone has the better maps, but calls too many blurred frames partial.
+SECOND_SHARE = 0.5
 
 if __name__ == "__main__":
     first, second, out = map(Path, sys.argv[1:4])

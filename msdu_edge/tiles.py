@@ -40,4 +40,4 @@ def tile_view(box: Box, pixels: np.ndarray, output: np.ndarray) -> View:
     if len(output) > 1:
         by_radius = STEEPNESS * (output[1] - math.log1p(BLURRED_RADIUS / RADIUS_UNIT))
         output = np.stack([np.minimum(output[0], by_radius), output[1]])
-    return View.of(box, pixels, output)
+    return View.of(box, pixels, output, soft_radius=math.inf)

@@ -1,5 +1,6 @@
 """What one pass of the network found in one rectangle of a frame, cell by cell."""
 
+import math
 from dataclasses import dataclass
 
 import cv2
@@ -8,11 +9,15 @@ import numpy as np
 from msdu_edge.errors import ModelError
 from msdu_edge.frames import Box
 from msdu_edge.maps import blur_map, sigmoid
+from msdu_edge.model_info import RADIUS_UNIT
 from msdu_edge.resize import plan_axis
 from msdu_edge.texture import CELL, Texture, measure_texture
 
 # A sharp edge lends its contrast to flat cells as far off as the texture filters reach.
 HALO = np.ones((9, 9), np.uint8)
+# The map marks a subject that is sharper than its background even when both are soft, so a cell
+# with more than this radius, in network pixels, counts as blurred whatever the map says.
+SOFT_RADIUS = 0.5
 
 
 @dataclass(frozen=True)
@@ -27,7 +32,9 @@ class View:
     texture: Texture
 
     @classmethod
-    def of(cls, box: Box, pixels: np.ndarray, output: np.ndarray) -> "View":
+    def of(
+        cls, box: Box, pixels: np.ndarray, output: np.ndarray, soft_radius: float = SOFT_RADIUS
+    ) -> "View":
         """Digest the network's input, side×side×3, and its output, C×G×G."""
         if not np.isfinite(output.sum()):
             raise ModelError("the model's output is not finite: export or train it again")
@@ -39,7 +46,10 @@ class View:
         )
         sharp = (logits < 0).view(np.uint8)
         texture.contrast[cv2.dilate(sharp, HALO) > sharp] = 0
-        return cls(box, side, output[0].copy(), sigmoid(logits), next(iter(codes), None), texture)
+        blurred = sigmoid(logits)
+        if codes:
+            blurred[codes[0] > math.log1p(soft_radius / RADIUS_UNIT)] = 1
+        return cls(box, side, output[0].copy(), blurred, next(iter(codes), None), texture)
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -11,8 +11,7 @@ from msdu_edge.datasets import labelled_examples
 from msdu_edge.evaluation.accuracy import measure_accuracy
 
 DATA = os.environ.get("MSDU_EDGE_DATA")
-# The goal for dut-test's F is 0.950, which the shipped weights miss; see the model card.
-FLOORS = {"cuhk-test": (0.965, 0.049), "dut-test": (0.940, 0.073), "motion-test": (0.845, 0.100)}
+FLOORS = {"cuhk-test": (0.965, 0.049), "dut-test": (0.950, 0.073), "motion-test": (0.845, 0.100)}
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not DATA, reason="set MSDU_EDGE_DATA")]
 

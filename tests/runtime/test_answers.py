@@ -6,9 +6,11 @@ import cv2
 import numpy as np
 import pytest
 
-from msdu_edge import MsduError, synthesis
+from msdu_edge import BlurResult, MsduError, synthesis
 from msdu_edge.evaluation.latency import mosaic
+from msdu_edge.model_info import RADIUS_UNIT
 from msdu_edge.samples import IN_FOCUS, picture
+from msdu_edge.views import View
 from tests import scenes
 
 
@@ -71,6 +73,13 @@ def test_the_radius_follows_the_blur_after_the_score_saturates(detector, name):
     radii = [result.radius for result in detector.batch(frames)]
     assert (np.diff(radii) > 0).all()
     assert radii[3:] == pytest.approx([4, 8, 16], rel=0.4)
+
+
+@pytest.mark.parametrize(("radius", "verdict"), [(0.2, "sharp"), (1.0, "blurred")])
+def test_a_part_is_sharp_only_if_its_radius_agrees_with_the_map(radius, verdict):
+    output = np.stack([np.full((80, 80), value) for value in (-9, np.log1p(radius / RADIUS_UNIT))])
+    view = View.of((0, 0, 320, 320), picture("gravel")[:320, :320], output.astype(np.float32))
+    assert BlurResult(view).verdict == verdict and not BlurResult(view).mask.any()
 
 
 def test_regions(detector):
