@@ -87,6 +87,19 @@ def _kernel_scales(kernel: np.ndarray) -> np.ndarray:
     return np.maximum(np.abs(kernel).max((1, 2, 3)), SMALLEST_WEIGHT) / 127
 
 
+def round_keeping_sums(levels: np.ndarray) -> np.ndarray:
+    """Round so that each output channel's sum is off by at most half a level.
+
+    Inputs are mostly positive, so an error in the sum shifts the whole channel. The values that
+    were nearest to halfway are rounded the other way to cancel it.
+    """
+    exact = levels.reshape(len(levels), -1)
+    rounded = np.rint(exact)
+    excess = np.rint((rounded - exact).sum(1, keepdims=True))
+    place = ((exact - rounded) * np.sign(excess)).argsort(1).argsort(1)
+    return (rounded - np.sign(excess) * (place < np.abs(excess))).reshape(levels.shape)
+
+
 def _integer_kernel(new: Rewrite, node: onnx.NodeProto, input_scale: float) -> list[str]:
     """Store a convolution's kernel as INT8 and its bias as INT32, and name their float forms."""
     kernel, *bias = (new.constants[name] for name in node.input[1:])
@@ -96,7 +109,9 @@ def _integer_kernel(new: Rewrite, node: onnx.NodeProto, input_scale: float) -> l
     names = []
     for part, values, scale, kind in parts:
         name = f"{node.output[0]}/{part}"
-        integers = new.constant(f"{name}/integers", np.rint(values.T / scale).T.astype(kind))
+        integers = new.constant(
+            f"{name}/integers", round_keeping_sums((values.T / scale).T).astype(kind)
+        )
         levels = _levels(new, name, scale, 0, kind)
         names.append(new.add("DequantizeLinear", [integers, *levels], name, axis=0))
     return names

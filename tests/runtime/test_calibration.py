@@ -3,10 +3,12 @@ from collections import Counter
 import numpy as np
 import onnx
 import onnxruntime
+import pytest
 
 from msdu_edge import BlurDetector
 from msdu_edge.backends.onnx_runtime import OnnxRuntimeBackend
 from msdu_edge.compiler.graph import Graph
+from msdu_edge.compiler.quantise import round_keeping_sums
 from msdu_edge.conversion import calibration
 from msdu_edge.evaluation.accuracy import measure_accuracy
 from msdu_edge.model_info import SHIPPED_MODEL
@@ -58,3 +60,12 @@ def test_evaluation_calibration_and_the_runtime_feed_the_network_alike(detector,
     measure_accuracy(detector, [lambda: (pattern, pattern[..., 0] > 0)])
     seen += calibration._sample([pattern], 320, lambda *_: None)
     assert len(seen) == 3 and all(np.array_equal(one, seen[0]) for one in seen)
+
+
+@pytest.mark.parametrize("shape", [(64, 1, 3, 3), (32, 1, 5, 5), (16, 672, 1, 1), (40,)])
+def test_rounding_a_kernel_keeps_each_channel_s_sum_and_range(shape):
+    exact = np.random.default_rng(0).normal(0, 80, shape).clip(-127, 127)
+    rounded = round_keeping_sums(exact)
+    error = (rounded - exact).reshape(len(exact), -1)
+    assert (rounded == np.rint(rounded)).all() and np.abs(rounded).max() == 127
+    assert np.abs(error).max() < 1 and np.abs(error.sum(1)).max() <= 0.5
