@@ -21,7 +21,7 @@ from msdu_edge.metrics import Accuracy
 
 SIZES = {"480p": (480, 640), "1080p": (1080, 1920), "4K": (2160, 3840)}
 ROUNDS, TURN_SECONDS, REST_SECONDS = 6, 0.4, 0.15
-SLOW_PHOTOS, MOSAICS = 10, 24
+SLOW_PHOTOS, MOSAICS = 10, 120
 
 
 def score(rival, cases):
