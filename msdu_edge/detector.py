@@ -15,10 +15,10 @@ from msdu_edge.backends.base import Backend
 from msdu_edge.backends.selection import open_backend
 from msdu_edge.choices import MAX_BATCH
 from msdu_edge.errors import InputError, MsduError
-from msdu_edge.frames import Frame, as_frame, check_size
+from msdu_edge.frames import as_frame, check_size
 from msdu_edge.result import BlurResult, clipped_box
 from msdu_edge.tiles import choose_tiles, tile_view
-from msdu_edge.views import View
+from msdu_edge.views import frame_view
 
 
 class BlurDetector:
@@ -63,7 +63,7 @@ class BlurDetector:
         """
         backend, checked = self._backend(), as_frame(frame, color)
         ((pixels, output),) = backend.run([checked])
-        overview = _overview(checked, pixels, output)
+        overview = frame_view(checked.shape, pixels, output)
         if map_out is not None:
             backend.write_map(overview.logits, checked.shape, map_out)
         if fine is False or fine is None:
@@ -84,7 +84,7 @@ class BlurDetector:
         remaining = iter(frames)
         while checked := [as_frame(frame, color) for frame in itertools.islice(remaining, step)]:
             for frame, done in zip(checked, backend.run(checked), strict=True):
-                results.append(BlurResult(_overview(frame, *done)))
+                results.append(BlurResult(frame_view(frame.shape, *done)))
         return results
 
     def frame_buffer(self, height: int, width: int) -> np.ndarray:
@@ -123,10 +123,6 @@ class BlurDetector:
         """Open anew on first use. The old backend's threads are gone, so it is never freed."""
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._opened))
         self._opened, self._lock = None, threading.Lock()
-
-
-def _overview(frame: Frame, pixels: np.ndarray, output: np.ndarray) -> View:
-    return View.of((0, 0, frame.shape[1], frame.shape[0]), pixels, output)
 
 
 def _after_fork() -> None:

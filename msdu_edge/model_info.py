@@ -1,6 +1,7 @@
 """What every model file says about itself: checkpoints, ONNX files and engines alike."""
 
 import json
+import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -13,7 +14,17 @@ FORMAT_VERSION = 1
 METADATA_KEY = "msdu_edge"
 SHIPPED_CHECKPOINT = Path(__file__).parent / "weights" / "lite.safetensors"
 SHIPPED_MODEL = SHIPPED_CHECKPOINT.with_suffix(".onnx")
-RADIUS_UNIT = 0.5  # the second output is log(1 + radius / RADIUS_UNIT), in network pixels
+RADIUS_UNIT = 0.5  # network pixels
+
+
+def radius_code(radius: float) -> float:
+    """The value of the network's second output for a radius in network pixels."""
+    return math.log1p(radius / RADIUS_UNIT)
+
+
+def coded_radius(code: float) -> float:
+    """The radius, in network pixels, that a value of the second output stands for."""
+    return RADIUS_UNIT * math.expm1(max(code, 0))
 
 
 @dataclass(frozen=True)

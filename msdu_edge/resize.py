@@ -1,9 +1,9 @@
 """The one definition of how a frame becomes the network's square input.
 
-Each axis is treated alone. One that is longer than the network's side is halved by averaging
-until it is at most three sides long, taken bilinearly to two sides, and halved once more. No step
-shrinks by more than two, so every pixel counts. A shorter axis is mirrored out to the side,
-because enlarging it would add blur.
+The frame is halved by averaging while both axes stay at least two sides long. Each axis is then
+taken bilinearly to two, four, eight or more sides, the fewest that `MOST_SHRINK` allows, and halved
+down to one. So every pixel counts, and the result is close to INTER_AREA's. An axis shorter than
+the side is mirrored out to it, because enlarging it would add blur.
 """
 
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 
 RESIZE_NAME = "halve-bilinear-halve"
+MOST_SHRINK = 1.7  # of the bilinear step; beyond this it weighs pixels unevenly and passes noise
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class AxisPlan:
 
     length: int  # frame pixels
     box: int  # frame pixels averaged into one before the bilinear step; a power of two
-    middle: int  # length after the bilinear step
+    middle: int  # length after the bilinear step; `content` times a power of two
     content: int  # network pixels that show the frame; the rest is its mirror image
 
     @property
@@ -34,31 +35,38 @@ class AxisPlan:
         return self.length / self.content
 
 
-def plan_axis(length: int, side: int) -> AxisPlan:
-    """Plan the resize of `length` frame pixels to a network of `side` pixels."""
-    if length <= side:
-        return AxisPlan(length, 1, length, length)
+def plan_axes(shape: tuple[int, ...], side: int) -> tuple[AxisPlan, AxisPlan]:
+    """Plan the resize of a frame's rows and columns to a network of `side` pixels."""
+    # Halving any further and enlarging again would soften one axis, which changes the map.
     box = 1
-    while length // box > 3 * side:
+    while min(shape[:2]) // (2 * box) >= 2 * side:
         box *= 2
-    return AxisPlan(length, box, 2 * side, side)
+
+    def plan(length: int) -> AxisPlan:
+        if length <= side:
+            return AxisPlan(length, 1, length, length)
+        middle = 2 * side
+        while length // box > MOST_SHRINK * middle:
+            middle *= 2
+        return AxisPlan(length, box, middle, side)
+
+    return plan(shape[0]), plan(shape[1])
 
 
 def fit(image: np.ndarray, side: int) -> np.ndarray:
     """Resize uint8 H×W or H×W×C pixels to a new side×side array."""
-    rows, columns = (plan_axis(length, side) for length in image.shape[:2])
+    rows, columns = plan_axes(image.shape, side)
     image = image[: rows.boxed * rows.box, : columns.boxed * columns.box]
-    while image.shape[:2] != (rows.boxed, columns.boxed):
-        height, width = image.shape[:2]
-        image = _resize(image, max(height // 2, rows.boxed), max(width // 2, columns.boxed))
-    image = _resize(image, rows.middle, columns.middle)
-    image = _resize(image, rows.content, columns.content)
+    image = _halve(image, rows.boxed, columns.boxed)
+    if image.shape[:2] != (rows.middle, columns.middle):
+        image = cv2.resize(image, (columns.middle, rows.middle))
+    image = _halve(image, rows.content, columns.content)
     below, right = side - rows.content, side - columns.content
     return cv2.copyMakeBorder(image, 0, below, 0, right, cv2.BORDER_REFLECT)
 
 
-def _resize(image: np.ndarray, height: int, width: int) -> np.ndarray:
+def _halve(image: np.ndarray, height: int, width: int) -> np.ndarray:
     # At a ratio of exactly two, bilinear is the mean of each pair, and OpenCV has a fast path.
-    if image.shape[:2] == (height, width):
-        return image
-    return cv2.resize(image, (width, height), interpolation=cv2.INTER_LINEAR)
+    while image.shape[:2] != (height, width):
+        image = cv2.resize(image, (max(image.shape[1] // 2, width), max(len(image) // 2, height)))
+    return image

@@ -9,7 +9,7 @@ import numpy as np
 
 from msdu_edge.errors import InputError
 from msdu_edge.frames import Box
-from msdu_edge.model_info import RADIUS_UNIT
+from msdu_edge.model_info import coded_radius
 from msdu_edge.texture import slight_blur
 from msdu_edge.views import View, overlap, part_of
 
@@ -90,10 +90,9 @@ class BlurResult:
         order = codes.argsort()
         sharpest = weights[order].cumsum().clip(max=SHARPEST_SHARE * weights.sum())
         code = np.average(codes[order], weights=np.diff(sharpest, prepend=0))
-        learnt = RADIUS_UNIT * math.expm1(max(code, 0))
         mostly_sharp = weights * (1.1 - blurred)
         slight = slight_blur((fine * mostly_sharp).sum(), (coarse * mostly_sharp).sum())
-        return math.hypot(learnt, slight) * self.scale
+        return math.hypot(coded_radius(code), slight) * self.scale
 
     @property
     def scale(self) -> float:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from msdu_edge.frames import Box
-from msdu_edge.model_info import RADIUS_UNIT
+from msdu_edge.model_info import radius_code
 from msdu_edge.views import View
 
 MOST_TILES = 8
@@ -38,6 +38,6 @@ def _starts(low: int, high: int, length: int, side: int) -> list[int]:
 def tile_view(box: Box, pixels: np.ndarray, output: np.ndarray) -> View:
     """Digest a full-resolution tile, in which blurred means a radius over `BLURRED_RADIUS`."""
     if len(output) > 1:
-        by_radius = STEEPNESS * (output[1] - math.log1p(BLURRED_RADIUS / RADIUS_UNIT))
+        by_radius = STEEPNESS * (output[1] - radius_code(BLURRED_RADIUS))
         output = np.stack([np.minimum(output[0], by_radius), output[1]])
-    return View.of(box, pixels, output, soft_radius=math.inf)
+    return View.of(box, pixels, output)

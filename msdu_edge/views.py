@@ -1,6 +1,5 @@
 """What one pass of the network found in one rectangle of a frame, cell by cell."""
 
-import math
 from dataclasses import dataclass
 
 import cv2
@@ -9,8 +8,8 @@ import numpy as np
 from msdu_edge.errors import ModelError
 from msdu_edge.frames import Box
 from msdu_edge.maps import blur_map, sigmoid
-from msdu_edge.model_info import RADIUS_UNIT
-from msdu_edge.resize import plan_axis
+from msdu_edge.model_info import radius_code
+from msdu_edge.resize import plan_axes
 from msdu_edge.texture import CELL, Texture, measure_texture
 
 # A sharp edge lends its contrast to flat cells as far off as the texture filters reach.
@@ -32,9 +31,7 @@ class View:
     texture: Texture
 
     @classmethod
-    def of(
-        cls, box: Box, pixels: np.ndarray, output: np.ndarray, soft_radius: float = SOFT_RADIUS
-    ) -> "View":
+    def of(cls, box: Box, pixels: np.ndarray, output: np.ndarray) -> "View":
         """Digest the network's input, side×side×3, and its output, C×G×G."""
         if not np.isfinite(output.sum()):
             raise ModelError("the model's output is not finite: export or train it again")
@@ -46,10 +43,7 @@ class View:
         )
         sharp = (logits < 0).view(np.uint8)
         texture.contrast[cv2.dilate(sharp, HALO) > sharp] = 0
-        blurred = sigmoid(logits)
-        if codes:
-            blurred[codes[0] > math.log1p(soft_radius / RADIUS_UNIT)] = 1
-        return cls(box, side, output[0].copy(), blurred, next(iter(codes), None), texture)
+        return cls(box, side, output[0].copy(), sigmoid(logits), next(iter(codes), None), texture)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -59,7 +53,7 @@ class View:
     @property
     def scale(self) -> float:
         """Frame pixels of a disc's radius for each network pixel of it."""
-        rows, columns = (plan_axis(length, self.side).scale for length in self.shape)
+        rows, columns = (plan.scale for plan in plan_axes(self.shape, self.side))
         return (2 / (rows**-2 + columns**-2)) ** 0.5
 
     def render(self) -> np.ndarray:
@@ -81,6 +75,14 @@ class View:
             edges = np.linspace(self.box[axis], self.box[axis + 2], count + 1)
             shares.append(np.diff(edges.clip(box[axis], box[axis + 2])) / np.diff(edges))
         return np.outer(*shares)
+
+
+def frame_view(shape: tuple[int, int], pixels: np.ndarray, output: np.ndarray) -> View:
+    """Digest the pass over a whole frame, in which a radius over `SOFT_RADIUS` is blurred."""
+    view = View.of((0, 0, shape[1], shape[0]), pixels, output)
+    if view.codes is not None:
+        view.blurred[view.codes > radius_code(SOFT_RADIUS)] = 1
+    return view
 
 
 def overlap(first: Box, second: Box) -> Box:

@@ -9,7 +9,7 @@ import numpy as np
 from msdu_edge.cuda.driver import call
 from msdu_edge.errors import BackendError, InputError, first_line, install_hint, require
 from msdu_edge.frames import DeviceFrame, byte_strides
-from msdu_edge.resize import plan_axis
+from msdu_edge.resize import plan_axes
 
 SOURCE = Path(__file__).with_suffix(".cu")
 BLOCK = (32, 8)
@@ -50,8 +50,7 @@ class Kernels:
     def fit(self, frame: DeviceFrame, side: int, out: int, stream: Any) -> None:
         """Queue the resize of `frame` into side×side×3 BGR bytes at `out`."""
         job = [frame.pointer, out, side, frame.strides[2]]
-        for length, stride in zip(frame.shape, frame.strides, strict=False):
-            plan = plan_axis(length, side)
+        for plan, stride in zip(plan_axes(frame.shape, side), frame.strides, strict=False):
             job += [stride, plan.box, plan.boxed, plan.middle, plan.content]
         _launch(self._fit, job, (side, side), stream)
 

@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 
 from msdu_edge import synthesis
-from msdu_edge.model_info import RADIUS_UNIT
-from msdu_edge.resize import fit, plan_axis
+from msdu_edge.model_info import radius_code
+from msdu_edge.resize import fit, plan_axes
 
 # The channels of a stacked scene, after three of BGR.
 BLURRED = 3  # 255 where blurred
@@ -19,7 +19,7 @@ LEAST_REAL_BLUR = 1.2  # the radius that a region labelled as blurred is taken t
 
 
 def _code(radius: float) -> int:
-    return min(255, round(CODE_STEPS * float(np.log1p(radius / RADIUS_UNIT))))
+    return min(255, round(CODE_STEPS * radius_code(radius)))
 
 
 class Scene(NamedTuple):
@@ -51,7 +51,8 @@ class Scene(NamedTuple):
 
     def scales(self, side: int) -> tuple[float, float]:
         """Rows and columns of the scene to one of the network's."""
-        return plan_axis(self.shape[0], side).scale, plan_axis(self.shape[1], side).scale
+        rows, columns = plan_axes(self.shape, side)
+        return rows.scale, columns.scale
 
     def moved(self, move: Callable[[np.ndarray], np.ndarray]) -> "Scene":
         """Apply one geometric change to the pixels and the labels."""

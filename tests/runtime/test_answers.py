@@ -8,9 +8,9 @@ import pytest
 
 from msdu_edge import BlurResult, MsduError, synthesis
 from msdu_edge.evaluation.latency import mosaic
-from msdu_edge.model_info import RADIUS_UNIT
+from msdu_edge.model_info import radius_code
 from msdu_edge.samples import IN_FOCUS, picture
-from msdu_edge.views import View
+from msdu_edge.views import frame_view
 from tests import scenes
 
 
@@ -77,8 +77,8 @@ def test_the_radius_follows_the_blur_after_the_score_saturates(detector, name):
 
 @pytest.mark.parametrize(("radius", "verdict"), [(0.2, "sharp"), (1.0, "blurred")])
 def test_a_part_is_sharp_only_if_its_radius_agrees_with_the_map(radius, verdict):
-    output = np.stack([np.full((80, 80), value) for value in (-9, np.log1p(radius / RADIUS_UNIT))])
-    view = View.of((0, 0, 320, 320), picture("gravel")[:320, :320], output.astype(np.float32))
+    output = np.stack([np.full((80, 80), value) for value in (-9, radius_code(radius))])
+    view = frame_view((320, 320), picture("gravel")[:320, :320], output.astype(np.float32))
     assert BlurResult(view).verdict == verdict and not BlurResult(view).mask.any()
 
 

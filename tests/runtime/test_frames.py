@@ -69,6 +69,17 @@ def test_the_resize_averages_fine_detail_away_as_area_sampling_does(height, widt
     assert 0.7 < fit(frame, 320).std() / area.std() < 1.3
 
 
+@pytest.mark.parametrize("shape", [(720, 1280), (1080, 1920), (1920, 1080), (2160, 3840)])
+def test_video_frames_keep_the_detail_that_area_sampling_does_along_both_axes(shape):
+    frame = cv2.GaussianBlur(noise(*shape), (0, 0), min(shape) / 1000)
+    area = cv2.resize(frame, (320, 320), interpolation=cv2.INTER_AREA)
+    for axis in (0, 1):
+        ours, theirs = (
+            np.diff(one.astype(int), axis=axis).std() for one in (fit(frame, 320), area)
+        )
+        assert ours == pytest.approx(theirs, rel=0.05)
+
+
 @quick
 @given(st.integers(1, 320), st.integers(1, 320))
 def test_a_small_frame_is_never_enlarged(height, width):

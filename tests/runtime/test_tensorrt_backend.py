@@ -30,7 +30,7 @@ def cached():
 
 def test_the_resize_kernel_matches_the_cpu_definition(gpu):
     backend = tensorrt()._backend()
-    lengths = st.sampled_from([1, 7, 240, 320, 321, 640, 960, 961, 1080, 1923, 2160])
+    lengths = st.sampled_from([1, 7, 240, 320, 321, 640, 1080, 1279, 1280, 1923, 2160, 2563])
 
     @settings(max_examples=25, deadline=None, derandomize=True, database=None)
     @given(
