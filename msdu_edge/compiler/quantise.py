@@ -26,15 +26,23 @@ def quantise_for_cpu(model: onnx.ModelProto, info: ModelInfo) -> onnx.ModelProto
     fused = {node.input[0]: node.output[0] for node in body if node.op_type in ACTIVATIONS}
     # A concatenation is a plain copy if what it joins shares its range.
     joined = {name: n.output[0] for n in body if n.op_type == "Concat" for name in n.input}
+    # The decoder's enlargements each double the side, and the last reaches the output's.
+    doublings = [node.output[0] for node in body if node.op_type == "Resize"]
+    grid = model.graph.output[0].type.tensor_type.shape.dim[-1].dim_value
 
     normalised = body[0].input[0]
     levels = {normalised: (info.scale, info.offset)}
     pixels = [model.graph.input[0].name, *_levels(new, normalised, *levels[normalised], np.uint8)]
     new.add("DequantizeLinear", pixels, normalised)
+    same: dict[str, str] = {}  # a sum that is left out, and the term that stands for it
     for node in body:
         if node.op_type in ACTIVATIONS:
             continue
-        inputs, output = list(node.input), fused.get(node.output[0], node.output[0])
+        inputs = [same.get(name, name) for name in node.input]
+        output = fused.get(node.output[0], node.output[0])
+        if node.op_type == "Add" and _too_faint(info.ranges[node.input[1]], levels[inputs[0]][0]):
+            same[output] = inputs[0]
+            continue
         if node.op_type == "Conv":
             inputs[1:] = _integer_kernel(new, node, levels[inputs[0]][0])
         if node.op_type in KEEP_VALUES:
@@ -45,11 +53,32 @@ def quantise_for_cpu(model: onnx.ModelProto, info: ModelInfo) -> onnx.ModelProto
                 low, high = info.ranges[joined[output]]
             scale = max(max(high, 0) - min(low, 0), SMALLEST_RANGE) / 255
             levels[output] = (scale, round(-min(low, 0) / scale))
-        exact = new.copy(node, inputs, f"{output}/exact")
-        _pair(new, exact, output, _levels(new, output, *levels[output], np.uint8))
+        encoding = _levels(new, output, *levels[output], np.uint8)
+        if node.op_type == "Resize":
+            doubled = _doubled(new, inputs[0], output, grid >> doublings[::-1].index(output))
+            new.add("DequantizeLinear", [doubled, *encoding], output)
+        else:
+            _pair(new, new.copy(node, inputs, f"{output}/exact"), output, encoding)
     for node in nodes[-HEAD_NODES:]:
         new.copy(node, node.input, node.output[0])
     return new.finish()
+
+
+def _too_faint(term_range: list[float], step: float) -> bool:
+    """Whether rounding would undo the adding of a term. Its whole branch can then be left out."""
+    return max(map(abs, term_range)) < step / 2
+
+
+def _doubled(new: Rewrite, source: str, name: str, side: int) -> str:
+    """The integers of `source`, enlarged to `side` by taking each column and each row twice.
+
+    ONNX Runtime keeps integers with channels last, where Gather copies blocks and Resize bytes.
+    """
+    twice = new.constant(f"{name}/twice", np.arange(side, dtype=np.int64) // 2)
+    pixels = new.add("Transpose", [f"{source}/integers"], f"{name}/pixels", perm=[0, 2, 3, 1])
+    for axis in (2, 1):
+        pixels = new.add("Gather", [pixels, twice], f"{name}/axis{axis}", axis=axis)
+    return new.add("Transpose", [pixels], f"{name}/integers", perm=[0, 3, 1, 2])
 
 
 def quantise_for_tensorrt(model: onnx.ModelProto, info: ModelInfo) -> onnx.ModelProto:
@@ -95,9 +124,12 @@ def round_keeping_sums(levels: np.ndarray) -> np.ndarray:
     """
     exact = levels.reshape(len(levels), -1)
     rounded = np.rint(exact)
-    excess = np.rint((rounded - exact).sum(1, keepdims=True))
-    place = ((exact - rounded) * np.sign(excess)).argsort(1).argsort(1)
-    return (rounded - np.sign(excess) * (place < np.abs(excess))).reshape(levels.shape)
+    error = rounded - exact
+    excess = np.rint(error.sum(1, keepdims=True))
+    # CPUs sort ties differently, and would then run different models: let the place decide.
+    reluctance = error * -np.sign(excess) + np.arange(exact.shape[1]) * 1e-12
+    cut = np.take_along_axis(np.sort(reluctance), np.abs(excess).astype(int), 1)
+    return (rounded - np.sign(excess) * (reluctance < cut)).reshape(levels.shape)
 
 
 def _integer_kernel(new: Rewrite, node: onnx.NodeProto, input_scale: float) -> list[str]:

@@ -33,15 +33,19 @@ class Rewrite:
         return output
 
     def finish(self) -> onnx.ModelProto:
-        """The new model, without the constants that nothing reads."""
-        used = {name for node in self._nodes for name in node.input}
+        """The new model, without the nodes and constants that its outputs do not depend on."""
+        old = self.source.graph
+        used = {output.name for output in old.output}
+        for node in reversed(self._nodes):
+            if node.output[0] in used:
+                used.update(node.input)
+        nodes = [node for node in self._nodes if node.output[0] in used]
         constants = [
             numpy_helper.from_array(value, name)
             for name, value in self.constants.items()
             if name in used
         ]
-        old = self.source.graph
-        graph = helper.make_graph(self._nodes, "msdu-net", old.input, old.output, constants)
+        graph = helper.make_graph(nodes, "msdu-net", old.input, old.output, constants)
         return helper.make_model(
             graph,
             producer_name="msdu-edge",

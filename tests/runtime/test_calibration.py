@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -50,6 +51,23 @@ def test_the_cpu_graph_has_no_float_islands(tmp_path):
     assert (kinds["QuantizeLinear"], kinds["DequantizeLinear"], kinds["Conv"]) == (0, 1, 1)
 
 
+def test_the_cpu_graph_leaves_out_only_branches_that_rounding_would_undo():
+    shipped = Graph.read(SHIPPED_MODEL)
+    widened = {
+        name: [-1, 1] if low < 0 < high < 0.5 else [low, high]
+        for name, (low, high) in shipped.info.ranges.items()
+    }
+    louder = replace(shipped, info=replace(shipped.info, ranges=widened))
+    whole, short = (graph.derive("int8", "cpu") for graph in (louder, shipped))
+
+    def convolutions(graph):
+        return sum(node.op_type == "Conv" for node in graph.proto.graph.node)
+
+    assert convolutions(short) < convolutions(whole) == convolutions(shipped)
+    gaps = [OnnxRuntimeBackend(graph).verify(graph.probe) for graph in (short, whole)]
+    assert gaps[0] < 1.5 * gaps[1]
+
+
 def test_evaluation_calibration_and_the_runtime_feed_the_network_alike(detector, monkeypatch):
     pattern = np.random.default_rng(0).integers(0, 2, (1080, 1920, 3), np.uint8) * np.uint8(255)
     seen, forward = [], OnnxRuntimeBackend.forward
@@ -69,3 +87,8 @@ def test_rounding_a_kernel_keeps_each_channel_s_sum_and_range(shape):
     error = (rounded - exact).reshape(len(exact), -1)
     assert (rounded == np.rint(rounded)).all() and np.abs(rounded).max() == 127
     assert np.abs(error).max() < 1 and np.abs(error.sum(1)).max() <= 0.5
+
+
+def test_rounding_breaks_ties_by_place_so_that_every_cpu_runs_one_model():
+    rounded = round_keeping_sums(np.full((1, 400), 0.25, np.float32))
+    assert rounded.tolist() == [[1] * 100 + [0] * 300]

@@ -62,10 +62,8 @@ print(signed_kernels_saturate(), BlurDetector(None, "onnxruntime", "int8", 1)(fr
     command = ["qemu-x86_64", "-cpu", "Haswell", sys.executable, "-c", PRELUDE + program]
     saturates, score = subprocess.run(command, capture_output=True, check=True).stdout.split()
     assert saturates == b"True"
-    # This picture's plain sky is a near tie: another CPU moves the score by 0.013, and kernels
-    # that saturate move it by 0.07.
     assert float(score) == pytest.approx(
-        BlurDetector(precision="int8")(scenes.sharp()).score, abs=0.03
+        BlurDetector(precision="int8")(scenes.sharp()).score, abs=1e-4
     )
 
 
