@@ -132,15 +132,14 @@ def validate(model: Model, examples: Sequence[Example]) -> tuple[float, float]:
 
     F leaves out photos with no blur, where one stray pixel would take it from 1 to 0.
     """
-    every, with_blur, side = Accuracy(), Accuracy(), model.info.side
+    with_blur, without, side = Accuracy(), Accuracy(), model.info.side
     for index, example in enumerate(examples):
         image, truth = validation_case(example, index, side)
         output = model(torch.from_numpy(fit(image, side))[None].to(model.gain.device))
         predicted = blur_map(output[0, 0].cpu().numpy(), side, truth.shape)
-        every.add(predicted, truth)
-        if truth.any():
-            with_blur.add(predicted, truth)
-    return (with_blur if with_blur.count else every).f, every.mae
+        (with_blur if truth.any() else without).add(predicted, truth)
+    scored = [part for part in (with_blur, without) if part.count]
+    return scored[0].f, sum(part.mae * part.count for part in scored) / len(examples)
 
 
 def _first_model(recipe: Recipe) -> Model:

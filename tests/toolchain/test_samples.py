@@ -32,15 +32,17 @@ def gravel(blurred_columns):
 
 @pytest.mark.parametrize("blurred_columns", [0, 200])
 def test_made_labels_mark_the_parts_with_less_detail(blurred_columns):
-    scene, agreed = gravel(blurred_columns), []
+    scene, details = gravel(blurred_columns), []
     for seed in range(80):
         rng = np.random.default_rng(seed)
         sample = augment.camera_sample(scene, lambda: scene, 320, rng, softening=0.3).stacked()
         smooth = cv2.blur(sample[..., 1].astype(np.float32), (3, 3))
         steps, labels = np.abs(np.diff(smooth, axis=1)), sample[:, 1:, BLURRED]
         if min((labels == 0).mean(), (labels == 255).mean()) > 0.1:
-            agreed.append(steps[labels == 0].mean() > 1.2 * steps[labels == 255].mean())
-    assert len(agreed) >= 10 and np.mean(agreed) > 0.85
+            details.append([steps[labels == 0].mean(), steps[labels == 255].mean()])
+    sharp, blurred = np.transpose(details)
+    assert len(details) >= 10 and np.mean(sharp > 1.2 * blurred) > 0.85
+    assert sharp.mean() > 2 * blurred.mean()
 
 
 def test_reframing_moves_labels_with_their_pixels():
