@@ -47,6 +47,8 @@ def train(
     state_file, checkpoint = out / "state.safetensors", out / "model.safetensors"
     if state_file.exists():
         state.restore(state_file)
+        f, mae = validate(state.best, validation)
+        state.best_merit = f - mae  # the stored one may come from another release or gain
         logger.info("resuming from step %d", state.step)
     elif checkpoint.exists():
         raise InputError(f"{checkpoint} exists and cannot be resumed: choose another --out")

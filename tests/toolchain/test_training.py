@@ -91,6 +91,15 @@ def test_a_killed_run_resumes_to_the_weights_of_a_whole_one(dataset, tmp_path):
     assert_refused(cli(*arguments, tmp_path / "whole", "--seed", 1), "other settings (seed)")
 
 
+def test_a_resumed_run_does_not_trust_a_stored_merit(dataset, tmp_path):
+    recipe = make_recipe(data=(str(dataset),), **TINY, steps=60, rate=0.1, validate_every=60)
+    state = State(Model(recipe.model_info()), recipe)
+    state.offer(2)  # more than any weights can reach
+    state.save(tmp_path / "state.safetensors")
+    trained = load_checkpoint(train(recipe, tmp_path, "cpu"))
+    assert not torch.equal(trained.network.head.bias, state.best.network.head.bias)
+
+
 def test_a_resumed_lite_run_skips_the_blocks_that_a_whole_one_does(dataset, tmp_path):
     def interrupt(text, step, steps):
         if step == 3:
