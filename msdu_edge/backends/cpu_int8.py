@@ -38,7 +38,7 @@ def signed_kernels_saturate() -> bool:
 def with_fourth_channel(model: onnx.ModelProto) -> onnx.ModelProto:
     """A `lite` CPU graph that takes BGRx and ignores x.
 
-    The fast convolution needs a multiple of four channels, and three convolutions read the image.
+    The fast convolution needs a multiple of four channels.
     """
     wider = onnx.ModelProto()
     wider.CopyFrom(model)

@@ -47,10 +47,10 @@ def self_test(model: Path | None) -> Iterator[tuple[str, bool, str]]:
 
 
 def _exercise(backend: Backend, probe: Probe) -> float:
-    """A batch one larger than the backend takes at once, then the resize of a camera's frame."""
+    """A batch one larger than the backend takes at once, then a resize that takes every step."""
     passes = backend.run([HostFrame(probe.pixels[0])] * (backend.max_batch + 1))
     gaps = [check_gap(out[None], probe.output, backend.precision, "a batch") for _, out in passes]
-    frame = HostFrame(cv2.resize(probe.pixels[0], (1920, 1080), interpolation=cv2.INTER_NEAREST))
+    frame = HostFrame(cv2.resize(probe.pixels[0], (3840, 2160), interpolation=cv2.INTER_NEAREST))
     ((pixels, _),) = backend.run([frame])
     error = np.abs(pixels.astype(int) - frame.fitted(backend.info.side)).max()
     if error > RESIZE_TOLERANCE:

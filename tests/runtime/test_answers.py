@@ -6,11 +6,10 @@ import cv2
 import numpy as np
 import pytest
 
-from msdu_edge import BlurResult, MsduError, synthesis
+from msdu_edge import MsduError, synthesis
 from msdu_edge.evaluation.latency import mosaic
 from msdu_edge.model_info import radius_code
 from msdu_edge.samples import IN_FOCUS, picture
-from msdu_edge.views import frame_view
 from tests import scenes
 
 
@@ -76,10 +75,13 @@ def test_the_radius_follows_the_blur_after_the_score_saturates(detector, name):
 
 
 @pytest.mark.parametrize(("radius", "verdict"), [(0.2, "sharp"), (1.0, "blurred")])
-def test_a_part_is_sharp_only_if_its_radius_agrees_with_the_map(radius, verdict):
+def test_a_part_is_sharp_only_if_its_radius_agrees_with_the_map(
+    detector, monkeypatch, radius, verdict
+):
     output = np.stack([np.full((80, 80), value) for value in (-9, radius_code(radius))])
-    view = frame_view((320, 320), picture("gravel")[:320, :320], output.astype(np.float32))
-    assert BlurResult(view).verdict == verdict and not BlurResult(view).mask.any()
+    monkeypatch.setattr(detector._backend(), "forward", lambda _: np.float32([output]))
+    for result in (detector(picture("gravel")), *detector.batch([picture("gravel")])):
+        assert result.verdict == verdict and not result.mask.any()
 
 
 def test_regions(detector):

@@ -10,6 +10,7 @@ from msdu_edge import BlurDetector
 from msdu_edge.backends.onnx_runtime import OnnxRuntimeBackend
 from msdu_edge.compiler.graph import Graph
 from msdu_edge.compiler.quantise import round_keeping_sums
+from msdu_edge.compiler.rewrite import Rewrite
 from msdu_edge.conversion import calibration
 from msdu_edge.evaluation.accuracy import measure_accuracy
 from msdu_edge.model_info import SHIPPED_MODEL
@@ -87,6 +88,15 @@ def test_rounding_a_kernel_keeps_each_channel_s_sum_and_range(shape):
     error = (rounded - exact).reshape(len(exact), -1)
     assert (rounded == np.rint(rounded)).all() and np.abs(rounded).max() == 127
     assert np.abs(error).max() < 1 and np.abs(error.sum(1)).max() <= 0.5
+
+
+def test_the_cpu_graph_s_kernels_keep_their_sums():
+    graph = Graph.read(SHIPPED_MODEL)
+    exact, stored = (Rewrite(one.proto).constants for one in (graph, graph.derive("int8", "cpu")))
+    node = [node for node in graph.proto.graph.node if node.op_type == "Conv"][-2]
+    integers, scales = (stored[f"{node.output[0]}/kernel/{part}"] for part in ("integers", "scale"))
+    sums = exact[node.input[1]].sum((1, 2, 3)) / scales
+    np.testing.assert_allclose(integers.sum((1, 2, 3)), sums, atol=0.51)
 
 
 def test_rounding_breaks_ties_by_place_so_that_every_cpu_runs_one_model():

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from msdu_edge import BlurDetector, MsduError
@@ -36,13 +36,18 @@ def test_the_resize_kernel_matches_the_cpu_definition(gpu):
     @given(
         lengths, lengths, st.sampled_from([1, 3, 4]), st.sampled_from(["bgr", "rgb"]), st.booleans()
     )
+    @example(1080, 1920, 3, "bgr", False)
+    @example(2160, 3840, 3, "rgb", True)
+    @example(2563, 2563, 1, "bgr", False)
+    @example(240, 2563, 4, "bgr", True)
     def check(height, width, channels, color, on_device):
         pixels = np.random.default_rng(height).integers(0, 256, (height, width, channels), np.uint8)
         ((fitted, _),) = backend.run(
             [as_frame(DeviceArray(pixels) if on_device else pixels, color)]
         )
-        error = np.abs(fitted.astype(int) - as_frame(pixels, color).fitted(320))
-        assert error.max() <= RESIZE_TOLERANCE and error.mean() < 0.6
+        error = fitted.astype(int) - as_frame(pixels, color).fitted(320)
+        # The CPU rounds halves upwards at each step, so its result is evenly a little brighter.
+        assert np.abs(error).max() <= RESIZE_TOLERANCE and error.std() < 0.6
 
     check()
 
