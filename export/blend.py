@@ -1,11 +1,11 @@
-"""Average the two stages' weights: python export/blend.py FIRST SECOND OUT."""
+"""Average two checkpoints' weights: python export/blend.py FIRST SECOND OUT."""
 
 import sys
 from pathlib import Path
 
 from msdu_edge.networks.model import load_checkpoint, save_checkpoint
 
-# The first stage alone has the better maps, but calls too many blurred frames partial.
+# Each later stage gives better verdicts, and the weights that it started from give better maps.
 SECOND_SHARE = 0.5
 
 if __name__ == "__main__":

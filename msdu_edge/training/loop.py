@@ -2,8 +2,9 @@
 
 import dataclasses
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch.utils.data import DataLoader
@@ -26,6 +27,9 @@ from msdu_edge.training.state import State
 
 MOST_WORKERS = 12
 
+ExtraLoss = Callable[[torch.Tensor], torch.Tensor]
+"""A further term of the loss, from a batch of scenes that the network has just seen."""
+
 logger = logging.getLogger(__name__)
 
 
@@ -35,10 +39,12 @@ def train(
     device: str = "auto",
     workers: int | None = None,
     progress: Progress = silent,
+    make_extra_loss: Callable[[Any], ExtraLoss] | None = None,
 ) -> Path:
     """Train into the folder `out`, resuming the run that it holds. Return the checkpoint's path.
 
     The checkpoint holds the weights with the highest F minus MAE on the validation photos.
+    `make_extra_loss` is given the network that will be trained.
     """
     where = _device(device)
     training, validation = split(recipe)
@@ -55,9 +61,10 @@ def train(
     else:
         check_writable(state_file)
     logger.info("training on %d photos, validating on %d", len(training), len(validation))
+    extra_loss = make_extra_loss(state.model.network) if make_extra_loss else None
 
     try:
-        for loss in _steps(state, training, recipe, workers):
+        for loss in _steps(state, training, recipe, workers, extra_loss):
             progress(f"training, loss {loss:.3f}", state.step, recipe.steps)
             if state.step % recipe.validate_every == 0 or state.step == recipe.steps:
                 f, mae = validate(state.average, validation)
@@ -74,7 +81,11 @@ def train(
 
 
 def _steps(
-    state: State, examples: Sequence[Example], recipe: Recipe, workers: int | None
+    state: State,
+    examples: Sequence[Example],
+    recipe: Recipe,
+    workers: int | None,
+    extra_loss: ExtraLoss | None,
 ) -> Iterator[float]:
     """Take the remaining steps, and yield each one's loss."""
     where, network = state.model.gain.device, state.model.train().network
@@ -94,6 +105,8 @@ def _steps(
         with torch.autocast(where.type, half, enabled=half is not None):
             output = network(state.model.normalise(scenes[..., :3]))
         loss = total_loss(output.float(), scenes, recipe.loss)
+        if extra_loss:
+            loss = loss + extra_loss(scenes)
         if not loss.isfinite():
             raise ModelError(f"training diverged at step {state.step}: lower the rate")
         state.set_rates()

@@ -100,6 +100,14 @@ def test_a_resumed_run_does_not_trust_a_stored_merit(dataset, tmp_path):
     assert not torch.equal(trained.network.head.bias, state.best.network.head.bias)
 
 
+def test_an_extra_loss_steers_the_network(dataset, tmp_path):
+    recipe = make_recipe(data=(str(dataset),), **TINY, steps=4)
+    trained = train(
+        recipe, tmp_path, "cpu", make_extra_loss=lambda net: lambda _: 500 * net.head.bias.sum()
+    )
+    assert load_checkpoint(trained).network.head.bias.item() < -3
+
+
 def test_a_resumed_lite_run_skips_the_blocks_that_a_whole_one_does(dataset, tmp_path):
     def interrupt(text, step, steps):
         if step == 3:
