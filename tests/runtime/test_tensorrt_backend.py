@@ -30,7 +30,8 @@ def cached():
 
 def test_the_resize_kernel_matches_the_cpu_definition(gpu):
     backend = tensorrt()._backend()
-    lengths = st.sampled_from([1, 7, 240, 320, 321, 640, 1080, 1279, 1280, 1923, 2160, 2563])
+    lengths = st.sampled_from([1, 7, 240, 320, 321, 640, 960, 961, 1080, 1279, 1280, 1923, 2160])
+    strip = (240, 2563)
 
     @settings(max_examples=25, deadline=None, derandomize=True, database=None)
     @given(
@@ -39,15 +40,17 @@ def test_the_resize_kernel_matches_the_cpu_definition(gpu):
     @example(1080, 1920, 3, "bgr", False)
     @example(2160, 3840, 3, "rgb", True)
     @example(2563, 2563, 1, "bgr", False)
-    @example(240, 2563, 4, "bgr", True)
+    @example(*strip, 4, "bgr", True)
     def check(height, width, channels, color, on_device):
         pixels = np.random.default_rng(height).integers(0, 256, (height, width, channels), np.uint8)
         ((fitted, _),) = backend.run(
             [as_frame(DeviceArray(pixels) if on_device else pixels, color)]
         )
         error = fitted.astype(int) - as_frame(pixels, color).fitted(320)
-        # The CPU rounds halves upwards at each step, so its result is evenly a little brighter.
+        # The CPU rounds halves upwards at each step, so its result is evenly a little brighter,
+        # most of all on a long strip, which is halved along one axis more often.
         assert np.abs(error).max() <= RESIZE_TOLERANCE and error.std() < 0.6
+        assert np.abs(error).mean() < (0.8 if (height, width) == strip else 0.6)
 
     check()
 
