@@ -35,7 +35,8 @@ from msdu_edge.model.info import SHIPPED_MODEL
 
 ROOT = Path(__file__).parents[1]
 SHAPES = {"1080p": (1080, 1920), "4K": (2160, 3840)}
-ROUNDS, TURN_SECONDS = 3, 0.3
+PICTURES = ("coffee", "rocket", "chelsea", "gravel")
+THREADS, ROUNDS, TURN_SECONDS = 2, 3, 0.2
 MOST_F_GAP, MOST_VERDICTS_DIFFERING = 0.01, 0.1
 
 
@@ -117,26 +118,29 @@ class Steps:
             )
 
     def latency(self, precision):
+        cv2.setNumThreads(THREADS)
         rows, path = [], self._engine(precision)
         with driver.Context().current(), BlurDetector(path) as ours, ExitStack() as cleanup:
             engine = Engine.read(path)
             network, side = plain_mapper(engine, cleanup), engine.info.side
 
-            def stock(frame):
+            def by_hand(frame):
                 pixels = cv2.resize(frame, (side, side), interpolation=cv2.INTER_AREA)
                 return sigmoid(network(pixels[None])[0, 0]).mean()
 
             for size, shape in SHAPES.items():
-                frame = mirrored_to(picture("coffee"), *shape)
-                bgrx, on_gpu = cv2.cvtColor(frame, cv2.COLOR_BGR2BGRA), GpuArray(frame, cleanup)
+                # Several frames in turn, as a camera's are not in the CPU's cache either.
+                frames = [mirrored_to(picture(name), *shape) for name in PICTURES * 2]
+                on_gpu = [GpuArray(frame, cleanup) for frame in frames]
+                bgrx = [cv2.cvtColor(frame, cv2.COLOR_BGR2BGRA)[..., :3] for frame in frames]
                 field = {
-                    "by hand, mapper only": (stock, frame),
-                    "host frame": (ours, frame),
-                    "host frame, BGRx view": (ours, bgrx[..., :3]),
-                    "frame_buffer": (ours, pinned(ours, frame)),
+                    "by hand, mapper only": (by_hand, frames),
+                    "host frame": (ours, frames),
+                    "host frame, BGRx view": (ours, bgrx),
+                    "frame_buffer": (ours, [pinned(ours, frame) for frame in frames]),
                     "device frame": (ours, on_gpu),
                     "device frame, measure": (ours.measure, on_gpu),
-                    "8 device frames": (ours.batch, [on_gpu] * 8),
+                    "8 device frames": (ours.batch, [on_gpu]),
                 }
                 rows += [[size, *row] for row in self._timed(field)]
         print(*table(["frame", "from", "calls", "p50 ms", "p90 ms", "p99 ms"], rows), sep="\n")
@@ -150,7 +154,7 @@ class Steps:
         with driver.Context().current(), ExitStack() as cleanup:
             plan = (self.out / "frame.plan").read_bytes()
             run = PlainPipeline(toolkit.load_toolkit(), plan, graph.input, graph.outputs, cleanup)
-            (row,) = self._timed({"": (run, mirrored_to(picture("coffee"), *graph.shape)[None])})
+            (row,) = self._timed({"": (run, [mirrored_to(picture("coffee"), *graph.shape)[None]])})
         print(f"The {precision} 1080p plan gives the library's answers. Its p50 is {row[2]} ms.")
 
     def _engine(self, precision):
@@ -161,7 +165,7 @@ class Steps:
         """The entries take turns, so that a change of clock speed touches all alike."""
         rounds, seconds, fewest = (1, 0, 1) if self.rehearse else (ROUNDS, TURN_SECONDS, 6)
         turns = [
-            [time_calls(call, [frame], seconds, fewest) for call, frame in field.values()]
+            [time_calls(call, frames, seconds, fewest) for call, frames in field.values()]
             for _ in range(rounds)
         ]
         for name, times in zip(field, map(np.concatenate, zip(*turns, strict=True)), strict=True):

@@ -1,6 +1,7 @@
 """Checking the arrays that apps pass in, and converting them to uint8."""
 
 import logging
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -122,7 +123,7 @@ Frame = HostFrame | DeviceFrame
 def byte_strides(interface: dict[str, Any]) -> tuple[int, ...]:
     """The strides of an array interface, which leaves them out when the array is contiguous."""
     shape, size = interface["shape"], np.dtype(interface["typestr"]).itemsize
-    packed = tuple(size * int(np.prod(shape[axis + 1 :])) for axis in range(len(shape)))
+    packed = tuple(size * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
     return tuple(interface.get("strides") or packed)
 
 

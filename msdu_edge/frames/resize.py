@@ -6,6 +6,7 @@ one. So every pixel counts, and the result is close to INTER_AREA's. An axis sho
 is mirrored out to it, because enlarging it would add blur.
 """
 
+import functools
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -46,6 +47,7 @@ class Sizing(NamedTuple):
     side: int
     resize: str = SMOOTH
 
+    @functools.lru_cache(64)  # noqa: B019
     def plan(self, shape: tuple[int, ...]) -> tuple[AxisPlan, AxisPlan]:
         """Plan the resize of a frame's rows and columns."""
         box, side, (least_boxed, least_middle) = 1, self.side, RESIZES[self.resize]

@@ -51,6 +51,7 @@ class SitePlan:
     columns: AxisCells
 
     @classmethod
+    @functools.lru_cache(512)
     def of(cls, shape: tuple[int, ...]) -> "SitePlan":
         """Plan for a picture whose sides are at least `PATCH` long."""
         area, shorter = shape[0] * shape[1], min(shape[:2])

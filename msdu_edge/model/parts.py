@@ -22,7 +22,7 @@ class Tensor:
     @property
     def nbytes(self) -> int:
         """The size of one item."""
-        return int(np.prod(self.shape)) * np.dtype(self.dtype).itemsize
+        return math.prod(self.shape) * np.dtype(self.dtype).itemsize
 
 
 @dataclass(frozen=True)

@@ -91,17 +91,20 @@ class TensorRTBackend(Backend):
         context, mapper = self._context, engine.probe.part
         self._queue = Stream(cleanup)
         self._stream = self._queue.handle
-        load = functools.partial(Execution, engine, load_toolkit(), context, self._stream, cleanup)
-        self._mapper = load(mapper)
-        self._plans = _Plans(load(GAUGE), load(JUDGE)) if GAUGE.name in engine.plans else None
         self._kernels = Kernels(context.gpu.capability)
         cleanup.callback(self._kernels.close)
         self._sampler = DeviceSampler(
             context, self._kernels, self.info.sizing, self.max_batch, self._turns
         )
+        load = functools.partial(Execution, engine, load_toolkit(), context, cleanup)
+        self._mapper, self._plans = load(mapper, self._stream), None
+        if GAUGE.name in engine.plans:  # the gauge runs beside the mapper
+            beside = self._sampler.stream.handle
+            self._plans = _Plans(load(GAUGE, beside), load(JUDGE, self._stream))
         self._pictures = context.pinned((self.max_batch, *JUDGE.inputs[2].shape), np.float32)
         self._scratch = Scratch(self._stream, cleanup)
-        cleanup.callback(self._queue.wait)  # first, after an error
+        for stream in (self._queue, self._sampler.stream):
+            cleanup.callback(stream.wait)  # first, after an error
         if not self._plans:
             self.spare_reader()  # which checks it now, and not at the first frame
             logger.warning("this engine runs its gauge on the CPU: run msdu-edge build again")
@@ -119,25 +122,22 @@ class TensorRTBackend(Backend):
             for chunk in chunks(frames, self.max_batch):
                 sampled = self._sampler.sample(chunk, mapped, gauged=bool(self._plans))
                 passes += self._collect(running) if running else []
-                pictures = [
-                    Picture(
-                        *one.grid, math.sqrt(math.prod(frame.shape)), highest_limit, mapped, False
-                    )
-                    for frame, one in zip(chunk, sampled, strict=True)
-                ]
-                running = _Running(chunk, sampled, pictures)
-                self._start(running, mapped)
+                running = self._start(chunk, sampled, mapped, highest_limit)
             return passes + self._collect(running) if running else []
 
     def sampled(self, frame: Frame) -> tuple[np.ndarray, Sites]:
         with self._turns.take():
-            ((place, grid, *_held),) = self._sampler.sample([frame], mapped=True, gauged=True)
-            self._sampler.stream.wait()
-            tensors = self._mapper.part.inputs[0], PATCHES, CENTRES
-            pixels, patches, centres = (
-                download(at, one.shape, one.dtype) for at, one in zip(place, tensors, strict=True)
+            sampler, pixels = self._sampler, self._mapper.part.inputs[0]
+            places = sampler.pixels, self._scratch.at_least(PATCHES.nbytes), sampler.centres
+            sampled = sampler.sample([frame], mapped=True, gauged=True)
+            sampler.find_sites(sampled, places[1])
+            sampler.stream.wait()
+            fitted, patches, centres = (
+                download(at, one.shape, one.dtype)
+                for at, one in zip(places, (pixels, PATCHES, CENTRES), strict=True)
             )
-        return pixels, Sites(grid, centres[: math.prod(grid)], patches[: math.prod(grid)])
+        grid = sampled[0].grid
+        return fitted, Sites(grid, centres[: math.prod(grid)], patches[: math.prod(grid)])
 
     def network_alone(self, pixels: np.ndarray) -> Callable[[], object]:
         def launch() -> None:
@@ -166,33 +166,50 @@ class TensorRTBackend(Backend):
     def close(self) -> None:
         self._free()
 
-    def _start(self, running: _Running, mapped: bool) -> None:
-        """Queue every graph for a chunk, with no wait between them."""
-        count, slot = len(running.frames), running.sampled[0].place
-        self._queue.follow(self._sampler.stream.handle)
+    def _start(
+        self, frames: Sequence[Frame], sampled: list[Sampled], mapped: bool, highest_limit: float
+    ) -> _Running:
+        """Queue every graph for a chunk: the mapper first, and the rest while it runs."""
+        count, beside = len(frames), self._sampler.stream.handle
         if mapped:
-            self._mapper.copy_in(0, slot.pixels, count)
+            self._mapper.copy_in(0, self._sampler.pixels, count, beside)
+            self._queue.follow(beside)
             self._mapper.launch(count)
             self._mapper.copy_out(count)
+        pictures = [
+            Picture(*one.grid, math.sqrt(math.prod(frame.shape)), highest_limit, mapped, False)
+            for frame, one in zip(frames, sampled, strict=True)
+        ]
         if not self._plans:
-            return
+            self._queue.follow(beside)
+            return _Running(frames, sampled, pictures)
         gauge, judge = self._plans.gauging, self._plans.judging
-        gauge.copy_in(0, slot.patches, count * MOST_SITES)
+        self._sampler.find_sites(sampled, gauge.inputs[0])
         gauge.launch(count * MOST_SITES)
-        judge.copy_in(0, gauge.output, count)
-        for index, (frame, one) in enumerate(zip(running.frames, running.sampled, strict=True)):
-            if mapped and all(one.grid):
-                logits = self._mapper.output + index * self._mapper.part.output.nbytes
-                sizes = self._mapper.part.output.shape[-1], self.info.side, frame.shape
-                marked = judge.inputs[1] + index * JUDGE.inputs[1].nbytes
-                self._kernels.mark_sites(
-                    one.place.centres, math.prod(one.grid), logits, *sizes, marked, self._stream
-                )
-        self._pictures[:count] = running.pictures
+        judge.copy_in(0, gauge.output, count, beside)
+        self._pictures[:count] = pictures
         size = self._pictures[:count].nbytes
-        call("cuMemcpyHtoDAsync", judge.inputs[2], self._pictures.ctypes.data, size, self._stream)
+        call("cuMemcpyHtoDAsync", judge.inputs[2], self._pictures.ctypes.data, size, beside)
+        self._queue.follow(beside)
+        for index, (frame, one) in enumerate(zip(frames, sampled, strict=True)):
+            if mapped and all(one.grid):
+                self._mark_sites(index, math.prod(one.grid), frame.shape, judge.inputs[1])
         judge.launch(count)
         judge.copy_out(count)
+        return _Running(frames, sampled, pictures)
+
+    def _mark_sites(self, index: int, sites: int, shape: tuple[int, int], marked: int) -> None:
+        output = self._mapper.part.output
+        self._kernels.mark_sites(
+            self._sampler.centres + index * CENTRES.nbytes,
+            sites,
+            self._mapper.output + index * output.nbytes,
+            output.shape[-1],
+            self.info.side,
+            shape,
+            marked + index * JUDGE.inputs[1].nbytes,
+            self._stream,
+        )
 
     def _collect(self, running: _Running) -> list[Pass]:
         self._queue.wait()

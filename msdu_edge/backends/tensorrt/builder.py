@@ -73,9 +73,9 @@ def build_engine(model: Graph, options: BuildOptions, progress: Progress = silen
     precision = options.engine if toolkit.has_strong_typing else "fp32"
     beside = replace(options, dla=False)
     jobs = [
-        (graph.probe.part, graph.proto, options),
         (GAUGE, graph.gauge.derive(precision, "tensorrt"), replace(beside, engine=precision)),
         (JUDGE, graph.gauge.judge, replace(beside, engine="fp32")),
+        (graph.probe.part, graph.proto, options),  # last, as it takes longest
     ]
     plans = {job[0].name: build_plan(*job, progress) for job in jobs}
     return Engine(

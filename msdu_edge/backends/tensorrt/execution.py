@@ -30,9 +30,9 @@ class Execution:
         engine: Engine,
         toolkit: Toolkit,
         context: Context,
-        stream: Any,
         cleanup: ExitStack,
         part: Part,
+        stream: Any,
     ) -> None:
         self.stream, self.part, self._graph = stream, part, None
         most = engine.options["batch"] * part.per_frame
@@ -66,10 +66,10 @@ class Execution:
             outputs.append(self.host[: len(chunk[0])].copy())
         return np.concatenate(outputs)
 
-    def copy_in(self, index: int, source: int, batch: int) -> None:
-        """Queue a copy of device memory into one of the inputs."""
+    def copy_in(self, index: int, source: int, batch: int, stream: Any) -> None:
+        """Queue a copy of device memory into one of the inputs, on the stream that wrote it."""
         size = batch * self.part.inputs[index].nbytes
-        call("cuMemcpyDtoDAsync", self.inputs[index], source, size, self.stream)
+        call("cuMemcpyDtoDAsync", self.inputs[index], source, size, stream)
 
     def copy_out(self, batch: int) -> None:
         """Queue a copy of the output into `host`."""

@@ -37,7 +37,7 @@ class DeviceLuma:
     def __init__(
         self, pointer: int, shape: tuple[int, int], turns: Turns, give_back: Callable[[int], None]
     ) -> None:
-        self.pointer, self._shape, self._turns = pointer, shape, turns
+        self.pointer, self.shape, self._turns = pointer, shape, turns
         self._host: np.ndarray | None = None
         self._give_back = weakref.finalize(self, give_back, pointer)
         self._give_back.atexit = False
@@ -56,7 +56,7 @@ class DeviceLuma:
     def download(self) -> np.ndarray:
         """Move it to the host. The context must be current, and the luma written."""
         if self._host is None:
-            self._host = download(self.pointer, self._shape, np.uint8)
+            self._host = download(self.pointer, self.shape, np.uint8)
             self._give_back()
         return self._host
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from msdu_edge.backends.tensorrt.driver import Context, Stream, allocate, call
 from msdu_edge.backends.tensorrt.kernels import Kernels, sampling_bytes
-from msdu_edge.backends.tensorrt.memory import LumaPool, Scratch
+from msdu_edge.backends.tensorrt.memory import DeviceLuma, LumaPool, Scratch
 from msdu_edge.backends.tensorrt.turns import Turns
 from msdu_edge.frames.arrays import DeviceFrame, Frame, HostFrame
 from msdu_edge.frames.resize import Sizing
@@ -22,50 +22,43 @@ CENTRES = Tensor("centres", np.int32, (MOST_SITES, 2))
 PATCHES = Tensor("patches", np.uint8, (MOST_SITES, *GAUGE.inputs[0].shape))
 
 
-class Slot(NamedTuple):
-    """The addresses of a chunk's buffers, or of one frame's part of them."""
-
-    pixels: int
-    patches: int
-    centres: int
-
-
 class Sampled(NamedTuple):
-    """One frame, once it is in a slot."""
+    """One frame, once its pixels for the mapper and its luma are queued."""
 
-    place: Slot
     grid: tuple[int, int]  # (0, 0) if its sites are left to the CPU
     luma: Callable[[], np.ndarray]
     held: object = None  # what the stream may still be reading
 
 
 class DeviceSampler:
-    """Use it only in a turn."""
+    """Use it only in a turn. It queues all its work on `stream`."""
 
     def __init__(
         self, context: Context, kernels: Kernels, sizing: Sizing, batch: int, turns: Turns
     ) -> None:
         cleanup = turns.cleanup
         self._context, self._kernels, self._sizing = context, kernels, sizing
-        self._sizes = 3 * sizing.side**2, PATCHES.nbytes, CENTRES.nbytes
         self.stream = Stream(cleanup)
         self._stream = self.stream.handle
-        # While the networks work on one chunk, the next is sampled into the other slot.
-        self._slots = itertools.cycle(
-            [Slot(*(allocate(batch * size, cleanup) for size in self._sizes)) for _ in range(2)]
-        )
+        # Apart from the mapper's input, so that a chunk is uploaded while the last one is mapped.
+        self.pixels = allocate(batch * 3 * sizing.side**2, cleanup)
+        self.centres = allocate(batch * CENTRES.nbytes, cleanup)
         self._staging, self._pyramid = (Scratch(self._stream, cleanup) for _ in range(2))
         self._pool = LumaPool(turns, self.stream.wait)
-        cleanup.callback(self.stream.wait)  # first, after an error
 
     def sample(self, frames: Sequence[Frame], mapped: bool, gauged: bool) -> list[Sampled]:
-        """Queue the filling of the next slot for the mapper, the gauge or both, on `stream`."""
-        slot, sampled = next(self._slots), []
+        """Queue each frame's luma and, if it is to be `mapped`, its part of `pixels`."""
         self._pool.make_room()
-        for index, frame in enumerate(frames):
-            place = Slot(*(at + index * size for at, size in zip(slot, self._sizes, strict=True)))
-            sampled.append(self._sample(frame, place, mapped, gauged))
-        return sampled
+        places = itertools.count(self.pixels, 3 * self._sizing.side**2)
+        return [self._sample(frame, next(places), mapped, gauged) for frame in frames]
+
+    def find_sites(self, sampled: Sequence[Sampled], patches: int) -> None:
+        """Queue the filling of `centres`, and of the gauge's input `patches`."""
+        for index, (grid, luma, _) in enumerate(sampled):
+            if all(grid) and isinstance(luma, DeviceLuma):
+                scratch = self._pyramid.at_least(sampling_bytes(luma.shape))
+                outputs = self.centres + index * CENTRES.nbytes, patches + index * PATCHES.nbytes
+                self._kernels.find_sites(luma.pointer, luma.shape, scratch, *outputs, self._stream)
 
     @contextmanager
     def drained_on_error(self) -> Iterator[None]:
@@ -76,7 +69,7 @@ class DeviceSampler:
             self.stream.wait()
             raise
 
-    def _sample(self, frame: Frame, place: Slot, mapped: bool, gauged: bool) -> Sampled:
+    def _sample(self, frame: Frame, place: int, mapped: bool, gauged: bool) -> Sampled:
         if isinstance(frame, DeviceFrame):
             self._context.check_owns(frame.pointer)
             self.stream.follow_producer(frame.owner, frame.stream)
@@ -85,21 +78,17 @@ class DeviceSampler:
         else:
             return self._on_host(frame, place, mapped)
         if mapped:
-            self._kernels.fit(frame, self._sizing, place.pixels, self._stream)
+            self._kernels.fit(frame, self._sizing, place, self._stream)
         luma = self._pool.lend(frame.shape)
         self._kernels.luma(frame, luma.pointer, self._stream)
-        if not gauged or min(frame.shape) < PATCH:
-            return Sampled(place, (0, 0), luma, frame)
-        scratch = self._pyramid.at_least(sampling_bytes(frame.shape))
-        outputs = place.centres, place.patches
-        self._kernels.find_sites(luma.pointer, frame.shape, scratch, *outputs, self._stream)
-        return Sampled(place, SitePlan.of(frame.shape).grid, luma, frame)
+        has_sites = gauged and min(frame.shape) >= PATCH
+        return Sampled(SitePlan.of(frame.shape).grid if has_sites else (0, 0), luma, frame)
 
-    def _on_host(self, frame: HostFrame, place: Slot, mapped: bool) -> Sampled:
+    def _on_host(self, frame: HostFrame, place: int, mapped: bool) -> Sampled:
         pixels = frame.fitted(self._sizing) if mapped else None
         if pixels is not None:
-            call("cuMemcpyHtoDAsync", place.pixels, pixels.ctypes.data, pixels.nbytes, self._stream)
-        return Sampled(place, (0, 0), frame.luma().view, pixels)
+            call("cuMemcpyHtoDAsync", place, pixels.ctypes.data, pixels.nbytes, self._stream)
+        return Sampled((0, 0), frame.luma().view, pixels)
 
     def _upload(self, frame: HostFrame) -> DeviceFrame:
         """Copy the frame's memory as it lies: the kernels honour strides, and packing is slow."""
