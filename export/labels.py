@@ -11,14 +11,15 @@ from msdu_edge.errors import InputError
 from msdu_edge.frames.arrays import HostFrame
 from msdu_edge.frames.maps import blur_map
 from msdu_edge.media.files import read_text, write_file
-from msdu_edge.media.images import encode_image, read_image
+from msdu_edge.media.images import read_image, write_image
+from msdu_edge.reports.overlay import shrunk
 from msdu_edge.training.devices import half_precision
 
 LONGEST, SHORTEST = 1280, 240  # a longer photo is shrunk, and a shorter one left out
 NEAR_COPY = 0.9  # the correlation of two thumbnails
 NO_BLUR, LITTLE_BLUR, ALL_BLUR = 0.02, 0.1, 0.97  # shares of a photo
 CRISP = 1.3  # the radius up to which a photo may count as sharp throughout
-AS_SHARP, SOFTER = 1.15, 1.5  # the masked part's radius over the rest's
+SOFTER = 1.15  # the least radius of the masked part, over the rest's
 TEACHER_SHARE = 0.6
 
 logger = logging.getLogger("msdu_edge.export")
@@ -65,7 +66,7 @@ def checked_mask(image, panel, detector):
         return sharp if mask.mean() < 0.5 else None
     inner = cv2.erode(mask.view(np.uint8), np.ones((15, 15), np.uint8)) > 0
     ratio = result.region(inner).radius / result.region(~mask).radius if inner.any() else 1
-    return sharp if ratio < AS_SHARP else mask if SOFTER < ratio < np.inf else None
+    return sharp if ratio < SOFTER else mask if ratio < np.inf else None
 
 
 def label(photos, held_out, panel, detector, out):
@@ -85,12 +86,10 @@ def label(photos, held_out, panel, detector, out):
         if max((known @ thumbnail(one)).max() for one in (image, image[:, ::-1])) > NEAR_COPY:
             logger.info("left out as a near-copy: %s", path)
             continue
-        if (factor := LONGEST / max(image.shape)) < 1:
-            image = cv2.resize(image, None, fx=factor, fy=factor, interpolation=cv2.INTER_AREA)
+        image = shrunk(image, LONGEST)
         mask = checked_mask(image, panel, detector) if min(image.shape[:2]) >= SHORTEST else None
-        if mask is not None:
-            files = {f"{'partial/images' if mask.any() else 'sharp'}/{index}.jpg": image}
-            if mask.any():
-                files[f"partial/masks/{index}.png"] = mask * np.uint8(255)
-            for name, pixels in files.items():
-                write_file(out / name, encode_image(pixels, name[-4:]), durable=False)
+        if mask is None:
+            continue
+        write_image(out / ("partial/images" if mask.any() else "sharp") / f"{index}.jpg", image)
+        if mask.any():
+            write_image(out / f"partial/masks/{index}.png", mask * np.uint8(255))

@@ -1,10 +1,8 @@
 """The recipe's stages. Each resumes where it stopped."""
 
-import contextlib
 import functools
 import hashlib
 import logging
-import math
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -53,31 +51,6 @@ def once(folder, inputs, work):
         write_file(folder / "finished", b"")
 
 
-class Stopped(Exception):  # noqa: N818
-    pass
-
-
-def train_until(stop, recipe, out):
-    """Follow a recipe's schedule, but no further than the step `stop`, at which it validates."""
-
-    def progress(_, step, steps):
-        if step > stop:
-            raise Stopped
-
-    with contextlib.suppress(Stopped):
-        train(recipe, out, progress=progress)
-
-
-def blended(path, other, share, out):
-    """Write a checkpoint whose mapper has moved a share of the way to another's."""
-    model, goal = load_checkpoint(path), load_checkpoint(other).state_dict()
-    for name, tensor in model.state_dict().items():
-        if tensor.is_floating_point():
-            tensor.lerp_(goal[name], share)
-    save_checkpoint(model, *load_gauge(path), out / "start.safetensors")
-    return out / "start.safetensors"
-
-
 class Stages:
     """A recipe file. Each stage first runs those that it needs."""
 
@@ -91,34 +64,32 @@ class Stages:
         trained = self._train(self.recipe["gauge"], network="gauge", sharp=sharp)
         return load_gauge(trained)[0], Judge()
 
-    def labels(self, pair):
+    def labels(self):
         start = self._start()
         taught = self._train([self.recipe["teacher"]], network=teacher.NAME, **self._data())
-        found = [
-            one for folder in self._unlabelled("gauge", "mapper") for one in find_images(folder)
-        ]
 
         def label():
-            validation = self.labelled()[1]
+            folders, validation = self._unlabelled("gauge", "mapper"), self.labelled[1]
             panel = labels.Panel(load_checkpoint(taught), load_checkpoint(start))
             for name, model in (("the start", panel.start), ("with the teacher", panel)):
                 logger.info("%s: validation F %.4f, MAE %.4f", name, *validate(model, validation))
             held_out = [one.image for one in validation]
             held_out += [one for test in self.photos["tests"] for one in find_images(Path(test))]
-            save_checkpoint(panel.start, *pair, RUNS / "labeller.safetensors")
-            with BlurDetector(RUNS / "labeller.safetensors") as detector:
+            found = [one for folder in folders for one in find_images(folder)]
+            with BlurDetector(start) as detector:
                 labels.label(found, held_out, panel, detector, MODEL_LABELLED)
 
-        once(MODEL_LABELLED, (found, checkpoint_digest(start), checkpoint_digest(taught)), label)
+        digests = checkpoint_digest(start), checkpoint_digest(taught)
+        once(MODEL_LABELLED, (self.photos["unlabelled"], digests), label)
 
-    def mapper(self, pair):
-        self.labels(pair)
+    def mapper(self):
+        self.labels()
         return load_checkpoint(self._train(self.recipe["mapper"], start=str(self._start())))
 
     def ship(self, weights, keep_gauge):
         """Export and calibrate, and fill the folder `weights` if the gates are passed."""
         pair = load_gauge() if keep_gauge else self.gauge()
-        mapper, (gauge, _) = self.mapper(pair), calibrate_gauge(to_gauge_graphs(*pair))
+        mapper, (gauge, _) = self.mapper(), calibrate_gauge(to_gauge_graphs(*pair))
         with tempfile.TemporaryDirectory() as name:
             checkpoint, model, gauge_checkpoint, gauge_model = files = [
                 Path(name, path.name) for path in SHIPPED
@@ -130,10 +101,11 @@ class Stages:
             # The gauge keeps its own ranges, so that it reads the same beside any mapper.
             write_file(model, replace(Graph.read(model), gauge=gauge).to_bytes())
             write_file(gauge_model, gauge.to_bytes())
-            gates.check(model, self.labelled()[1], self.recipe["gates"])
+            gates.check(model, self.labelled[1], self.recipe["gates"])
             for path in files:
                 write_file(weights / path.name, read_file(path))
 
+    @functools.cached_property
     def labelled(self):
         """The training and the validation photos that people labelled, and the sharp ones."""
         return split(make_recipe(**self._data()))
@@ -141,14 +113,13 @@ class Stages:
     def _train(self, stages, **common):
         for stage in stages:
             settings = {**common, **stage}
-            out, stop = RUNS / settings.pop("out"), settings.pop("stop_after", math.inf)
+            out = RUNS / settings.pop("out")
             if "repeats" in settings:
                 settings |= self._data(settings.pop("repeats"))
             start = Path(settings.get("start", ""))
-            inputs = sorted(settings.items()), stop, start.is_file() and checkpoint_digest(start)
-            if share := settings.pop("toward_start", 0):
-                settings["start"] = str(blended(start, self._start(), share, out))
-            once(out, inputs, functools.partial(train_until, stop, make_recipe(**settings), out))
+            inputs = sorted(settings.items()), start.is_file() and checkpoint_digest(start)
+            work = functools.partial(train, make_recipe(**settings), out)
+            once(out, inputs, work)
             common["start"] = str(out / CHECKPOINT)
         return out / CHECKPOINT
 
@@ -184,7 +155,7 @@ class Stages:
     def _calibration(self):
         """The listed training photos, and large frames that are tiled with them."""
         listed = set(map(Path, read_text(self.folder / self.recipe["calibration"]).splitlines()))
-        examples = [one for one in self.labelled()[0] if one.image in listed]
+        examples = [one for one in self.labelled[0] if one.image in listed]
         yield from (one.load()[0] for one in examples)
         for shape in gates.SHAPES.values():
             yield from (frame for frame, _ in mosaics(examples, shape, len(examples) // 8))

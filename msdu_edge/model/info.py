@@ -30,6 +30,7 @@ class ModelInfo:
     has_radius: bool = True  # a second output, which only helps training
     gain: float = 1.0  # multiplies the blur logit after training, which sharpens the map
     has_extractors: bool = True  # `lite` only
+    hidden: tuple[int, ...] = ()  # the channels inside each block of a pruned `lite`
     resize: str = SMOOTH
     # The network sees (pixel - offset) * scale. One pair for all channels makes the pixels
     # themselves a quantised tensor, so INT8 graphs take them without loss or conversion.
@@ -69,7 +70,7 @@ class ModelInfo:
                     f"{source} has format version {fields['format_version']} and this release "
                     f"reads up to {FORMAT_VERSION}: upgrade msdu-edge"
                 )
-            info = cls(**fields)
+            info = cls(**{**fields, "hidden": tuple(fields.get("hidden", ()))})
             if not isinstance(info.side, int) or info.resize not in RESIZES:
                 raise ValueError("its description is not valid")
             return info

@@ -7,6 +7,7 @@ from torch.nn import functional
 
 from msdu_edge.model.info import ModelInfo
 from msdu_edge.networks.layers import conv_block
+from msdu_edge.networks.pruning import narrow
 
 ENCODER = "efficientnet_lite0.ra_in1k"
 STAGE_WIDTHS = (24, 40, 112, 192)
@@ -31,6 +32,7 @@ class Lite(nn.Module):
         blocks = list(encoder.get_submodule("blocks").children())
         stages = [stem + blocks[:2], blocks[2:3], blocks[3:5], blocks[5:6]]
         self.encoder = nn.ModuleList(nn.Sequential(*stage) for stage in stages)
+        narrow(self.encoder, info.hidden)
 
         self.has_extractors = info.has_extractors
         if self.has_extractors:  # as stored checkpoints do

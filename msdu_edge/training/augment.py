@@ -176,7 +176,9 @@ def camera_sample(
         scene = _pasted(scene, reframed(another(), side, 1, rng), side, rng)
     elif choice > 1 - recipe.softening and 0.1 < scene.blurred_share < 0.99 and not is_collage:
         scene = _softened(scene, side, rng)
-    elif recipe.small_shapes and rng.random() < recipe.small_shapes * (1 - scene.blurred_share):
+    # Seldom on a subject against a soft background, whose own soft spots people label as sharp.
+    shapes_share = recipe.small_shapes * (1 - scene.blurred_share) ** 3
+    if shapes_share and choice >= blur_share and rng.random() < shapes_share:
         scene = _spotted(scene, side, usual.ramp, rng)
     harsh = usual is WHOLLY_SHARP or choice < blur_share
     return Scene(through_camera(scene.pixels, rng, harsh), scene.labels).fitted(sizing)

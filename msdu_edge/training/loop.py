@@ -38,7 +38,7 @@ def fit_mapper(
     progress: Progress,
 ) -> Iterator[Model]:
     """Yield the mapper with the highest F minus MAE so far, at each validation and at the end."""
-    model = first_model(recipe, state_file)
+    model = first_model(recipe, state_file, training)
     state = State(model.to(where, memory_format=torch.channels_last), recipe)  # type: ignore[call-overload]
     if state_file.exists():
         state.restore(state_file)
@@ -70,7 +70,8 @@ def _steps(
 ) -> Iterator[float]:
     """Take the remaining steps, and yield each one's loss."""
     # Rounded kernels keep their statistics: measuring those again maps plain photos worse.
-    where, network = state.model.gain.device, state.model.train(not recipe.rounded).network
+    is_frozen = recipe.frozen_statistics or recipe.rounded
+    where, network = state.model.gain.device, state.model.train(not is_frozen).network
     if recipe.compile:
         if where.type == "cpu":
             use_fast_depthwise(network)

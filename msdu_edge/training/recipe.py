@@ -52,7 +52,9 @@ class Recipe:
     collages: float = 0.1
     small_shapes: float = 0.5
     renew: bool = False  # gives an earlier start the design of a new network
+    hidden: tuple[int, ...] = ()  # prunes the start's blocks to these channels
     frozen_stages: int = 0  # of the encoder
+    frozen_statistics: bool = False  # of batch normalisation; no blocks are skipped then either
     rounded: bool = False  # rounds the kernels for INT8, and trains only the rest
     loss: str = "mixed"
     optimiser: str = "adamw"
@@ -126,6 +128,8 @@ def make_recipe(file: Path | None = None, **settings: Any) -> Recipe:
     """Lay `settings` over a TOML recipe file, and both over the preset that they imply."""
     if file is not None:
         settings = {**_read(file), **settings}
+    if isinstance(settings.get("hidden"), list):
+        settings["hidden"] = tuple(settings["hidden"])
     network = settings.get("network", Recipe.network)
     check_choice("network", network, (*MAPPERS, GAUGE))
     if network == GAUGE:

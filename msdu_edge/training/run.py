@@ -5,6 +5,8 @@ from pathlib import Path
 
 import torch
 
+from msdu_edge._support.cores import usable_cores
+from msdu_edge._support.parallel import map_ahead
 from msdu_edge._support.progress import Progress, silent
 from msdu_edge.data.datasets import Example, held_out, labelled_examples, sharp_examples
 from msdu_edge.errors import InputError
@@ -77,6 +79,6 @@ def split(recipe: Recipe) -> tuple[list[Example], list[Example]]:
             f"{len(training)} photos to train on and {len(validation)} to validate on: "
             "add photos, or check the validation list"
         )
-    for example in dict.fromkeys(examples):
-        example.load()  # a bad file stops the run now, not an hour into it
+    for _ in map_ahead(Example.load, dict.fromkeys(examples), usable_cores()):
+        pass  # a bad file stops the run now, not an hour into it
     return training, validation

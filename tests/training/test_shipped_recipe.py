@@ -42,18 +42,16 @@ teacher = {{out = "teacher", start = "random", steps = 2, batch = 2, validate_ev
 [[mapper]]
 out = "first"
 repeats = {{masked = 2, sharp = 1, model_partial = 1}}
-steps = 9
-stop_after = 2
-validate_every = 2
+steps = 2
 batch = 2
-renew = true
+frozen_statistics = true
+hidden = [80, 96, 112, 128, 160, 256, 256, 320, 320, 320, 384, 384, 384, 368]
 frozen_stages = 1
 [[mapper]]
 out = "last"
 repeats = {{masked = 1, sharp = 1}}
 steps = 2
 batch = 2
-toward_start = 0.3
 rounded = true
 [gates]
 f = {f}

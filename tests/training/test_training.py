@@ -126,7 +126,8 @@ def test_an_earlier_mapper_keeps_its_extractors_unless_it_is_renewed(tmp_path):
 def test_a_run_begun_on_an_earlier_design_resumes_with_it(dataset, tmp_path):
     recipe = make_recipe(data=(str(dataset),), start="shipped", side=64, batch=2, steps=2)
     State(Model(ModelInfo(side=64)), recipe).save(tmp_path / "state.safetensors")
-    assert load_checkpoint(train(recipe, tmp_path, "cpu")).info.has_extractors
+    info = load_checkpoint(train(recipe, tmp_path, "cpu")).info
+    assert info.has_extractors and not info.hidden
 
 
 def test_frozen_stages_keep_their_kernels(dataset, tmp_path):
