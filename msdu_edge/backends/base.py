@@ -73,7 +73,7 @@ class Backend(ABC):
         for chunk in chunks([self._on_host(frame) for frame in frames], self.max_batch):
             if mapped:
                 outcome = self._beside_the_mapper(functools.partial(_gauged, chunk, highest_limit))
-                overviews = self._overviews(chunk)
+                overviews = self.overviews(chunk)
                 passes += self.judged(outcome(), overviews)
             else:
                 passes += self.judged(self.gauged(chunk, highest_limit), [None] * len(chunk))
@@ -82,6 +82,12 @@ class Backend(ABC):
     def gauged(self, frames: Sequence[Frame], highest_limit: float = NO_LIMIT) -> Gauged:
         """The first half of `run`, without the mapper."""
         return _gauged(list(map(self._on_host, frames)), highest_limit, self.reader)
+
+    def overviews(self, frames: Sequence[Frame]) -> list[Overview]:
+        """The mapper's part of `run`."""
+        fitted = [self._on_host(frame).fitted(self.info.sizing) for frame in frames]
+        outputs = self.forward(fitted[0][None] if len(fitted) == 1 else np.stack(fitted))
+        return [self._overview(*pair) for pair in zip(frames, outputs, strict=True)]
 
     def judged(self, gauged: Gauged, overviews: Sequence[Overview | None]) -> list[Pass]:
         """The second half, with a map for each frame or without."""
@@ -129,18 +135,13 @@ class Backend(ABC):
         """Start the gauge's work if a core is free for it. The function gives its outcome."""
         return lambda: gauge(self.reader)
 
-    def _overviews(self, frames: Sequence[HostFrame]) -> Sequence[Overview | None]:
-        fitted = [frame.fitted(self.info.sizing) for frame in frames]
-        outputs = self.forward(fitted[0][None] if len(fitted) == 1 else np.stack(fitted))
-        return [self._overview(*pair) for pair in zip(frames, outputs, strict=True)]
-
     def _overview(self, frame: Frame, output: np.ndarray) -> Overview:
         return Overview(check_finite(output[0]).copy(), self.info.side, frame.shape)
 
     def _on_host(self, frame: Frame) -> HostFrame:
         if not isinstance(frame, HostFrame):
             raise self._needs_tensorrt("a frame on the GPU")
-        return frame
+        return frame.packed()
 
     def _needs_tensorrt(self, what: str) -> BackendError:
         return BackendError(

@@ -58,8 +58,11 @@ class Scale:
                 "12 bits, scale it, or pass it as an array with BlurDetector's white=1023 or 4095",
                 what,
             )
-        scaled = np.multiply(array, 255 / white, dtype=np.float32)
-        return np.rint(scaled.clip(0, 255, out=scaled), out=scaled).astype(np.uint8)
+        axes = np.argsort(array.strides)[::-1]  # as they lie in memory, which spares a slow copy
+        floats = np.ascontiguousarray(array.transpose(axes), np.float32)
+        rows = floats.reshape(len(floats), -1)
+        rounded = cv2.addWeighted(rows, 255 / white, rows, 0, 0, dtype=cv2.CV_8U)
+        return rounded.reshape(floats.shape).transpose(np.argsort(axes))
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,13 @@ class HostFrame:
     def shape(self) -> tuple[int, int]:
         """Height and width."""
         return self.pixels.shape[0], self.pixels.shape[1]
+
+    def packed(self) -> "HostFrame":
+        """The frame with each pixel's channels side by side, which OpenCV reads without a copy."""
+        if self.pixels.shape[2] == 1 or self.pixels.strides[1:] == (self.pixels.shape[2], 1):
+            return self
+        planes = [self.pixels[..., channel] for channel in range(self.pixels.shape[2])]
+        return HostFrame(cv2.merge(planes), self.rgb)
 
     def luma(self) -> np.ndarray:
         """The brightness of every pixel, as a new uint8 H×W array."""

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from msdu_edge import BlurDetector, MsduError
-from msdu_edge.frames.arrays import Scale, as_frame
+from msdu_edge.frames.arrays import HostFrame, Scale, as_frame
 from msdu_edge.frames.resize import QUICK, SMOOTH, Sizing, fit
 from tests import scenes
 from tests.fake_gpu import DeviceArray
@@ -188,3 +188,16 @@ def test_a_batch_from_one_refilled_buffer(detector):
     assert [result.verdict for result in detector.batch(capture())] == ["sharp", "blurred"]
     with pytest.raises(MsduError, match="several"):
         detector.batch(scenes.sharp())
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_any_type_and_layout_is_rounded_and_packed_as_numpy_would(seed):
+    rng = np.random.default_rng(seed)
+    shape = (*rng.choice([1, 2, 5, 40], 2), rng.choice([1, 3, 4]))
+    levels = rng.integers(-20, 276, shape)
+    dtype, axes = rng.choice(["f4", "f8", ">f4"]), rng.permutation(3)
+    stored = ((levels + rng.uniform(-0.4, 0.4, shape)) / 255).transpose(axes).astype(dtype, "C")
+    step = rng.choice([1, -1])
+    pixels = Scale().to_uint8(stored.transpose(np.argsort(axes))[::step, ::step])
+    wanted = levels.clip(0, 255).astype(np.uint8)[::step, ::step]
+    np.testing.assert_array_equal(HostFrame(pixels).packed().pixels, wanted, strict=True)
