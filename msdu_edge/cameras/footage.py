@@ -1,6 +1,7 @@
 """Judging every frame of a recording, with the mapper on only a few of them."""
 
 import math
+import weakref
 from typing import NamedTuple
 
 from msdu_edge.backends.base import Gauged, Pass
@@ -30,6 +31,7 @@ class Footage:
         self._detector, self._exact = detector, exact or detector.device != "cpu"
         self._due = -math.inf
         self._mapped: Pass | None = None
+        self._lent: weakref.WeakSet[BlurResult] = weakref.WeakSet()
 
     def plan(self, frame: TimedFrame) -> Job:
         """Photos are always mapped, because each may show anything."""
@@ -38,8 +40,8 @@ class Footage:
         return Job(frame, is_mapped)
 
     def own_result(self, frame: TimedFrame, result: BlurResult) -> BlurResult:
-        """A result that `finish` gave, made again if its map may be another frame's."""
-        return result if self._exact or frame.path else self._detector(frame.image)
+        """A result that `finish` gave, made again if its map is another frame's."""
+        return self._detector(frame.image) if result in self._lent else result
 
     def work(self, job: Job) -> Pass | Gauged:
         """Run the networks."""
@@ -49,14 +51,16 @@ class Footage:
     def finish(self, job: Job, done: Pass | Gauged) -> BlurResult:
         """The frame's result, from what `work` gave."""
         if isinstance(done, Gauged):
-            last = self._mapped
+            backend, last = backend_of(self._detector), self._mapped
             if last and last.overview and last.overview.shape == job.frame.image.shape[:2]:
-                (lent,) = backend_of(self._detector).judged(done, [last.overview])
+                (lent,) = backend.judged(done, [last.overview])
                 was, now = last.answer, lent.answer
                 if now.verdict == was.verdict and math.isclose(
                     now.radius, was.radius, rel_tol=MOST_CHANGE
                 ):
-                    return result_of(self._detector, lent)
-            return self.finish(job, self.work(Job(job.frame, True)))
+                    self._lent.add(result := result_of(self._detector, lent))
+                    return result
+            frames = [frame_of(self._detector, job.frame.image)]
+            (done,) = backend.judged(done, backend.overviews(frames))
         self._mapped = done
         return result_of(self._detector, done)

@@ -20,6 +20,8 @@ from msdu_edge.media.files import file_start, read_file, write_file
 from msdu_edge.media.outputs import is_drawing
 
 MAX_FILE_BYTES = 2**31
+# Smaller and quicker than the default filter. Older OpenCV has no name for it, and ignores it.
+PNG_FILTER_UP = [19, 32]
 Item = TypeVar("Item")
 
 
@@ -115,7 +117,7 @@ def _decoding(path: Path) -> Iterator[Iterator[tuple[int | None, np.ndarray]]]:
 
 def encode_image(image: np.ndarray, suffix: str, quality: int = 90) -> bytes:
     """Encode as ".png" or ".jpg"."""
-    settings = [cv2.IMWRITE_JPEG_QUALITY, quality] if suffix == ".jpg" else []
+    settings = [cv2.IMWRITE_JPEG_QUALITY, quality] if suffix == ".jpg" else PNG_FILTER_UP
     fits, encoded = cv2.imencode(suffix, image, settings)
     if not fits:
         size = f"{image.shape[1]}×{len(image)}"

@@ -55,3 +55,11 @@ def test_photos_and_overlays_have_their_own_maps(counted, exact, path):
     detector, runs = counted
     list(judged(timed([scenes.sharp()] * 4, path), Footage(detector, exact), 0))
     assert len(runs) == 4
+
+
+def test_only_a_result_with_a_shared_map_is_made_again(counted):
+    detector, runs = counted
+    shared = Footage(detector)
+    own, lent = judged(timed([scenes.sharp()] * 2), shared, 0)
+    assert shared.own_result(own.frame, own.result) is own.result and len(runs) == 1
+    assert shared.own_result(lent.frame, lent.result) is not lent.result and len(runs) == 2
