@@ -14,6 +14,7 @@ from msdu_edge.media.source import OPENED, Source, TimedFrame
 FIRST_RETRY, SLOWEST_RETRY = 0.25, 2.0  # seconds
 CLOSING_WAIT = 0.5
 LONGEST_KEY_FRAME_WAIT = 60.0
+MOST_SHIFT = 0.1  # of an interval, by which each frame moves towards its source's phase
 
 # What makes an image, or None for data that gave none; and the frame rate, or 0.
 Arrival = tuple[Callable[[], np.ndarray] | None, float]
@@ -40,6 +41,10 @@ class LiveSource(Source):
         self._thread = threading.Thread(target=self._follow, name="msdu-edge source", daemon=True)
         self._thread.start()
 
+    @property
+    def due(self) -> float:
+        return self._slot + 0.75 * self.interval
+
     def _read(self, timeout: float | None) -> TimedFrame | None:
         with self._changed:
             self._changed.wait_for(lambda: self._newest or self._closed.is_set(), timeout)
@@ -64,7 +69,7 @@ class LiveSource(Source):
                 self._drain()
             except Exception as error:  # another library's text may hold the password
                 cause = str(error) if isinstance(error, MsduError) else cause
-            self.waiting, count = False, self._received - before
+            self.waiting, self.stale, count = False, False, self._received - before
             if count != 1:  # by the time it is read, a dead camera's last frame is stale
                 self._offer(None)
             if not count and delay == FIRST_RETRY and not self._closed.is_set():
@@ -86,9 +91,12 @@ class LiveSource(Source):
 
     def _is_due(self, time: float) -> bool:
         """Keep to one frame an `interval` on average, though frames come a little early or late."""
-        if time < self._slot + 0.75 * self.interval:
+        if self.stale or time < self.due:
             return False
         self._slot = max(self._slot + self.interval, time - 0.25 * self.interval)
+        if self.interval:  # cameras that start or stall together would queue for the detector
+            late = (self._slot / self.interval - self.phase + 1e-6) % 1 - 1e-6
+            self._slot -= min(late, MOST_SHIFT) * self.interval
         return True
 
     def _offer(self, frame: TimedFrame | None) -> None:

@@ -1,6 +1,7 @@
 """What every source of frames offers."""
 
 import ctypes
+import math
 import os
 import time
 import weakref
@@ -33,7 +34,10 @@ class Source(ABC):
     length = 0  # the number of frames, where it is known
     dropped = 0  # frames that arrived but were never read
     waiting = False  # a camera is sending, but its frames must wait for a key frame
+    stale = False  # a camera is decoding old frames, only for the sake of the next
     interval = 0.0  # seconds; a live source then gives frames no closer, and spares the work
+    phase = 0.0  # the share of an interval by which it gives them later than other sources
+    threads = 2  # that decode a network camera
     errors: tuple[str, ...] = ()  # one message for each unreadable photo of a folder
 
     def __init__(self, name: str) -> None:
@@ -55,6 +59,11 @@ class Source(ABC):
     def now(self) -> float:
         """Seconds since the source was opened: the clock that stamps live frames."""
         return time.monotonic() - self._opened
+
+    @property
+    def due(self) -> float:
+        """The time, by `now`, before which no frame is wanted."""
+        return -math.inf
 
     def __iter__(self) -> Iterator[TimedFrame]:
         return iter(self.read, None)

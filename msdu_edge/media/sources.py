@@ -74,8 +74,8 @@ def _on_network(url: str, name: str, fps: float, timeout: float) -> Source:
     from msdu_edge.media.video import Video
 
     def connect(source: Source) -> Iterator[Arrival]:
-        with closing(Video(url, name, timeout, live=True)) as video:
-            for frame in video.frames(thinned(video.packets, source)):
+        with closing(Video(url, name, timeout, live=source)) as video:
+            for frame in video.frames(thinned(video.packets, source, lambda: video.key_frames)):
                 yield (
                     None if isinstance(frame, str) else partial(video.image, frame),
                     video.fps or 0,

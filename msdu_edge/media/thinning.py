@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from msdu_edge.media.source import Source
@@ -10,31 +10,40 @@ from msdu_edge.media.source import Source
 MOST_LAG = 0.75  # seconds by which decoding may fall behind the camera
 ENOUGH = 1.1  # key frames suffice if they are no more than this many intervals apart
 KEYS = 3  # as many gaps in a row must be, since encoders add a key frame now and then
+MOST_HELD = 15  # packets, so that decoding them all at once does not leave it behind
 
 
-def thinned(packets: Iterable[Any], source: Source) -> Iterator[Any]:
-    """Skip to the next key frame if key frames are all that is wanted, or if decoding is behind.
+def thinned(packets: Iterable[Any], source: Source, key_frames: Callable[[], int]) -> Iterator[Any]:
+    """Hold packets back until a frame is wanted, and leave them out if a key frame comes first.
 
+    It also skips to the next key frame if those are all that is wanted, or if decoding is behind.
     A None stands for each run that is left out. With no `source.interval`, nothing is.
+    `key_frames` counts those decoded: with intra refresh there are none, whatever packets say.
     """
-    last_key, is_skipping = -math.inf, False
+    last_key, is_skipping, counted = -math.inf, False, 0
     gaps = deque([math.inf] * KEYS, KEYS)
     on_time = late = math.inf  # the clock minus the stream's time: its least, and at the last key
+    held: list[Any] = []  # a run also decodes faster, its frames being still in the cache
     for packet in packets:
-        if packet is None or packet.dts is None or not source.interval:
-            yield packet
-            continue
-        time = float(packet.dts * packet.time_base)
-        offset = source.now() - time
-        if packet.is_keyframe:
-            if is_skipping and offset > late - MOST_LAG / 4:  # so it is the clocks that differ
-                on_time = offset
-            gaps.append(abs(time - last_key))
-            last_key, late, is_skipping = time, offset, False
-        on_time = min(on_time, offset)
-        if packet.is_keyframe:
-            yield packet
-        elif not is_skipping:
-            is_skipping = max(gaps) <= ENOUGH * source.interval or offset > on_time + MOST_LAG
-            late = offset
-            yield None if is_skipping else packet
+        if packet is not None and packet.dts is not None and source.interval:
+            time = float(packet.dts * packet.time_base)
+            offset = source.now() - time
+            if packet.is_keyframe:
+                if is_skipping and offset > late - MOST_LAG / 4:  # so it is the clocks that differ
+                    on_time = offset
+                gaps.append(abs(time - last_key) if key_frames() > counted else math.inf)
+                last_key, late, is_skipping, counted = time, offset, False, key_frames()
+            on_time = min(on_time, offset)
+            if packet.is_keyframe:
+                held = [None] if held and max(gaps) < math.inf else held
+            elif is_skipping:
+                continue
+            elif max(gaps) <= ENOUGH * source.interval or offset > on_time + MOST_LAG:
+                is_skipping, late, held, packet = True, offset, [], None
+            elif key_frames() > counted and source.now() < source.due and len(held) < MOST_HELD:
+                held.append(packet)
+                continue
+        source.stale = True
+        yield from held
+        source.stale, held = False, []
+        yield packet

@@ -15,6 +15,7 @@ from msdu_edge.errors import SourceError
 from msdu_edge.frames.arrays import check_size
 from msdu_edge.frames.display import matrix_orientation, upright
 from msdu_edge.media.packets import Packets
+from msdu_edge.media.source import Source
 
 # Cameras sign their own certificates.
 NETWORK_OPTIONS = {"rtsp_flags": "prefer_tcp", "tls_verify": "0"}
@@ -28,7 +29,7 @@ class Video:
     """The main video stream of a file or URL. Nothing that it raises or logs holds the address."""
 
     def __init__(
-        self, address: str, name: str, timeout: float | None = None, live: bool = False
+        self, address: str, name: str, timeout: float | None = None, live: Source | None = None
     ) -> None:
         options = (NETWORK_OPTIONS if timeout else {}) | (LIVE_OPTIONS if live else {})
         # By its name FFmpeg would take a snapshot for a file, and need to be told its length.
@@ -49,7 +50,8 @@ class Video:
         self._name, self._stream, self._codec = name, stream, stream.codec_context
         check_size(self._codec.height or 1, self._codec.width or 1, name)
         # Each thread delays frames by one. Threads for slices would turn off the check for damage.
-        self._codec.thread_type, self._codec.thread_count = "FRAME", 2 if live else usable_cores(8)
+        self._codec.thread_type = "FRAME"
+        self._codec.thread_count = live.threads if live else usable_cores(8)
         if self._codec.name != "h264":  # which flags damaged frames without this
             self._codec.options = {"err_detect": "explode"}
         kind = self._file.format
@@ -59,6 +61,7 @@ class Video:
             self._codec.framerate if self.is_bare else stream.average_rate or self._codec.framerate
         )
         self.fps = float(rate) if rate and 0 < rate <= 1000 and not are_photos else None
+        self.key_frames = 0  # decoded so far
         self.is_remote = bool(timeout)
         self.packets = Packets(self._file, stream)
         self._converter, self._orientation = VideoReformatter(), 0
@@ -88,6 +91,7 @@ class Video:
             if not frames and not is_whole:
                 yield "waiting"
             for frame in frames:
+                self.key_frames += frame is not None and frame.key_frame
                 is_lost = frame is None or frame.is_corrupt
                 is_whole = not is_lost and (is_whole or frame.key_frame or is_refreshing)
                 has_begun, is_refreshing = has_begun or is_whole, False
