@@ -1,8 +1,11 @@
 """Following many sources with one detector."""
 
+import ctypes
 import logging
 import math
+import sys
 import threading
+import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -21,6 +24,7 @@ from msdu_edge.result import BlurResult
 
 SHORTEST_WAIT, LONGEST_WAIT = 0.005, 0.05  # seconds, while no camera has a frame
 HURRIED_INTERVAL, HURRY_SECONDS = 0.1, 3.0
+RELEASE_EVERY = 10.0  # seconds
 NOTHING_SEEN = dict.fromkeys(("verdict", "score", "radius", "sharpness", "cause"))
 
 logger = logging.getLogger(__name__)
@@ -114,6 +118,12 @@ class Channel:
         return self.polled >= last + 2 * self.interval
 
 
+def release_memory() -> None:
+    """Return freed frames to the system: glibc keeps as many as each thread has ever held."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(ctypes.c_size_t(0))
+
+
 Round = list[tuple[Channel, TimedFrame | None]]
 
 
@@ -133,7 +143,11 @@ def watch(
     idle = min(max(SHORTEST_WAIT, shortest / 10), LONGEST_WAIT)
 
     def rounds() -> Iterator[Round]:
+        released = time.monotonic()
         while not stop.is_set() and (active := [one for one in channels if not one.ended]):
+            if time.monotonic() - released >= RELEASE_EVERY:
+                release_memory()
+                released = time.monotonic()
             found = [(channel, channel.next_frame()) for channel in active]
             yield found
             if all(channel.source.live and not frame for channel, frame in found):

@@ -57,8 +57,7 @@ def command(
     """
     if bool(sources) == bool(config):
         raise click.UsageError("Name either some sources or a --config file.")
-    from msdu_edge._support.parallel import share_cores
-    from msdu_edge.cameras.service.channels import open_channels
+    from msdu_edge.cameras.service.channels import judging_threads, open_channels
     from msdu_edge.cameras.service.config import Camera, read_config
     from msdu_edge.cameras.service.dispatch import Dispatch, Outlets
     from msdu_edge.cameras.watcher import watch
@@ -73,7 +72,7 @@ def command(
     with ExitStack() as stack:
         stop = stack.enter_context(stop_on_signals())
         channels = open_channels(cameras, fps, stack, echo_error)
-        workers, threads = share_cores(threads, any(one.source.live for one in channels))
+        workers, threads = judging_threads(channels, threads)
         detector = stack.enter_context(BlurDetector(threads=threads, **settings))
         recorders = _recorders(video, channels, len(cameras) > 1, stack) if video else {}
         dispatch = Dispatch(channels, outlets, stack)

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
+from msdu_edge._support.cores import usable_cores
+from msdu_edge._support.parallel import share_cores
 from msdu_edge.cameras.monitor import BlurMonitor
 from msdu_edge.cameras.service.config import Camera
 from msdu_edge.cameras.watcher import Channel
@@ -29,6 +31,9 @@ def open_channels(
         address = f"{source.name} #{number}" if repeated else source.name
         rate = camera.max_fps or (source.live and max(LEAST_FPS, SHARED_FPS / len(cameras)))
         source.interval = 1 / rate if rate else 0.0
+        source.phase = number / len(cameras)
+        if source.live and len(cameras) >= 2 * usable_cores(len(cameras)):  # every core has work
+            source.threads = 1
         monitor = BlurMonitor(camera.min_duration, camera.region, camera.timeout)
         channels.append(
             Channel(
@@ -36,3 +41,13 @@ def open_channels(
             )
         )
     return channels
+
+
+def judging_threads(channels: Sequence[Channel], threads: int | None) -> tuple[int, int]:
+    """As `share_cores`, but many cameras' decoders are left half the cores.
+
+    Otherwise the network's threads spin whenever a decoder displaces one of them.
+    """
+    if not threads and any(one.source.threads == 1 for one in channels):
+        threads = max(1, usable_cores(8) // 2)
+    return share_cores(threads, any(one.source.live for one in channels))
