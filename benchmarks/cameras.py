@@ -58,15 +58,16 @@ def scrape(port):
     text = fetch(f"http://127.0.0.1:{port}/metrics").read().decode()
     found = {family.name: family.samples for family in text_string_to_metric_families(text)}
     frames = [sample.value for sample in found["msdu_edge_frames"]]
+    judged = [sample.value for sample in found["msdu_edge_last_frame_timestamp_seconds"]]
     memory, cpu = found["process_resident_memory_bytes"][0], found["process_cpu_seconds"][0]
-    return [time.monotonic(), cpu.value, memory.value / 1e6, *frames]
+    return [time.monotonic(), cpu.value, memory.value / 1e6, time.time(), *frames, *judged]
 
 
 def report(samples, alarms, sent_blur):
-    times, cpu, memory, *frames = np.array(samples).T
-    span, silences = times[-1] - times[0], []
-    for counts in frames:
-        silences.append(np.diff([times[0], *times[1:][np.diff(counts) > 0], times[-1]]).max())
+    times, cpu, memory, clock, *columns = np.array(samples).T
+    frames, judged = np.split(np.array(columns), 2)
+    span = times[-1] - times[0]
+    pauses = np.diff(judged, append=clock[-1])  # a frame that no scrape saw lengthens a pause
     rates = [(counts[-1] - counts[0]) / span for counts in frames]
     started = [(when, row) for when, row in alarms if row["camera"] == "blurs"]
     delays = [
@@ -74,13 +75,13 @@ def report(samples, alarms, sent_blur):
         for when, row in started
         if row["event"] == "blur_started" and when > times[0]
     ]
-    early, late = (max(np.array_split(memory, 10)[tenth]) for tenth in (1, 9))
     print(
         f"{len(frames)} cameras for {span:.0f} s; watch used {(cpu[-1] - cpu[0]) / span:.2f} cores"
     )
-    print(f"judged a second: {min(rates):.2f} at least; longest pause {max(silences):.1f} s")
+    print(f"judged a second: {min(rates):.2f} at least; longest pause {pauses.max():.2f} s")
+    print(f"{(pauses > 1).sum()} of {(pauses > 0).sum()} pauses were over a second")
     print(f"{len(delays)} blur alarms, after {max(delays, default=np.nan):.2f} s at most")
-    print(f"memory: {early:.0f} MB in the second tenth, {late:.0f} in the last")
+    print("most MB in each tenth:", *(round(part.max()) for part in np.array_split(memory, 10)))
     print(
         "other events:",
         [(row["camera"], row["event"]) for _, row in alarms if row["camera"] != "blurs"],

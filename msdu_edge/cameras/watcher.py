@@ -42,6 +42,7 @@ class Channel:
     interval: float = 0.0  # seconds from one frame that is judged to the next
     latest: tuple[TimedFrame, BlurResult] | None = None
     judged: int = 0
+    judged_at: float = 0.0  # Unix time
     events: Counter[str] = field(default_factory=Counter)
     ended: bool = False
     error: str | None = None
@@ -92,7 +93,7 @@ class Channel:
         """Tell the monitor of a frame, or of a live source's silence."""
         if frame and result:
             self.latest, self.judged = (frame, result), self.judged + 1
-            self.time = max(self.time, frame.time)
+            self.time, self.judged_at = max(self.time, frame.time), time.time()
         elif self.source.live and not self.was_waiting and self._is_overdue():
             self.time = max(self.time, self.polled)
         else:

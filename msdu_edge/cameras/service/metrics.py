@@ -40,11 +40,13 @@ class Metrics(Collector):
         radius = gauge("radius_pixels", "The blur of the latest frame.", "camera")
         usual = gauge("usual_radius_pixels", "The blur when in focus.", "camera")
         frames = counter("frames", "Frames that were judged.", "camera")
+        judged = gauge("last_frame_timestamp_seconds", "When a frame was last judged.", "camera")
         events = counter("events", "Events that were raised.", "camera", "event")
         for channel in self._channels:
             status, name = channel.status(), channel.name.encode(errors="replace").decode()
             ok.add_metric([name], status["state"] == "ok")
             frames.add_metric([name], status["frames"])
+            judged.add_metric([name], channel.judged_at)
             for family, key in ((radius, "radius"), (usual, "usual_radius")):
                 if status[key] is not None:
                     family.add_metric([name], status[key])
@@ -56,4 +58,4 @@ class Metrics(Collector):
         dropped = counter("notifications_dropped", "Events that receivers will never get.")
         waiting.add_metric([], sum(one.waiting for one in self._outboxes))
         dropped.add_metric([], sum(one.dropped for one in self._outboxes))
-        yield from (ok, alarm, radius, usual, frames, events, waiting, dropped)
+        yield from (ok, alarm, radius, usual, frames, judged, events, waiting, dropped)

@@ -135,6 +135,8 @@ def test_metrics_are_what_prometheus_expects(tmp_path):
     assert values["msdu_edge_alarm", NAME, "blurred"] == 1
     assert values["msdu_edge_events_total", NAME, "blur_started"] == 1
     assert values["msdu_edge_camera_ok", NAME] == 0
+    judged = values["msdu_edge_last_frame_timestamp_seconds", NAME]
+    assert values["process_start_time_seconds",] < judged
     if not shutil.which("promtool"):
         pytest.skip("needs promtool")
     subprocess.run(["promtool", "check", "metrics"], input=text, text=True, check=True)
