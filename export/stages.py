@@ -1,8 +1,10 @@
 """The recipe's stages. Each resumes where it stopped."""
 
+import contextlib
 import functools
 import hashlib
 import logging
+import math
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -49,6 +51,21 @@ def once(folder, inputs, work):
         write_file(begun, stamp.encode())
         work()
         write_file(folder / "finished", b"")
+
+
+class Stopped(Exception):  # noqa: N818
+    pass
+
+
+def train_until(stop, recipe, out):
+    """Follow a recipe's schedule, but no further than the step `stop`, at which it validates."""
+
+    def progress(_, step, steps):
+        if step > stop:
+            raise Stopped
+
+    with contextlib.suppress(Stopped):
+        train(recipe, out, progress=progress)
 
 
 class Stages:
@@ -113,12 +130,12 @@ class Stages:
     def _train(self, stages, **common):
         for stage in stages:
             settings = {**common, **stage}
-            out = RUNS / settings.pop("out")
+            out, stop = RUNS / settings.pop("out"), settings.pop("stop_after", math.inf)
             if "repeats" in settings:
                 settings |= self._data(settings.pop("repeats"))
             start = Path(settings.get("start", ""))
-            inputs = sorted(settings.items()), start.is_file() and checkpoint_digest(start)
-            work = functools.partial(train, make_recipe(**settings), out)
+            inputs = sorted(settings.items()), stop, start.is_file() and checkpoint_digest(start)
+            work = functools.partial(train_until, stop, make_recipe(**settings), out)
             once(out, inputs, work)
             common["start"] = str(out / CHECKPOINT)
         return out / CHECKPOINT

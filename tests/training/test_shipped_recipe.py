@@ -42,7 +42,9 @@ teacher = {{out = "teacher", start = "random", steps = 2, batch = 2, validate_ev
 [[mapper]]
 out = "first"
 repeats = {{masked = 2, sharp = 1, model_partial = 1}}
-steps = 2
+steps = 9
+stop_after = 2
+validate_every = 2
 batch = 2
 frozen_statistics = true
 hidden = [80, 96, 112, 128, 160, 256, 256, 320, 320, 320, 384, 384, 384, 368]
