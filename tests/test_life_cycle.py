@@ -132,7 +132,7 @@ def with_metadata(change, without=""):
         (lambda: b"PK\x03\x04 a pickled checkpoint", "not an msdu-edge model"),
         (lambda: SHIPPED_MODEL.read_bytes()[:100_000], "damaged"),
         (lambda: Graph.read(SHIPPED_MODEL).proto.SerializeToString(), "not an msdu-edge model"),
-        (lambda: with_metadata({"format_version": 3}), "upgrade msdu-edge"),
+        (lambda: with_metadata({"format_version": 4}), "upgrade msdu-edge"),
         (lambda: with_metadata({"format_version": 2}, without="msdu_edge.gauge"), "damaged"),
         (lambda: with_metadata({"side": "large"}), "damaged"),
     ],

@@ -11,7 +11,7 @@ from msdu_edge.frames.resize import RESIZES, SMOOTH, Sizing
 from msdu_edge.frames.sites import SAMPLING_NAME
 from msdu_edge.media.files import read_file
 
-FORMAT_VERSION = 2  # 1 had no gauge or judge
+FORMAT_VERSION = 3  # 2 had no pruned mappers, and 1 no gauge or judge either
 METADATA_KEY = "msdu_edge"
 SHIPPED_CHECKPOINT = Path(__file__).parent / "weights" / "lite.safetensors"
 SHIPPED_MODEL = SHIPPED_CHECKPOINT.with_suffix(".onnx")

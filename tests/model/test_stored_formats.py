@@ -41,9 +41,15 @@ def v2(tmp_path_factory):
     return unpacked("v2", tmp_path_factory)
 
 
-@pytest.fixture(params=["v1", "v2"])
+@pytest.fixture(scope="module")
+def v3(tmp_path_factory):
+    """A run that pruned a `lite` without extractors, and its export. Most channels are zero."""
+    return unpacked("v3", tmp_path_factory)
+
+
+@pytest.fixture(params=["v1", "v2", "v3"])
 def stored(request):
-    return STORED / "v1" if request.param == "v1" else request.getfixturevalue("v2")
+    return STORED / "v1" if request.param == "v1" else request.getfixturevalue(request.param)
 
 
 @pytest.mark.parametrize(
@@ -114,7 +120,7 @@ def test_a_checkpoint_keeps_its_own_gauge_and_judge(v2):
 
 def test_a_training_state_resumes(stored):
     recipe = make_recipe(stored / "recipe.toml")
-    state = State(Model(recipe.model_info()), recipe)
+    state = State(Model(replace(recipe.model_info(), hidden=recipe.hidden)), recipe)
     state.restore(stored / "state.safetensors")
     assert state.step == recipe.steps and math.isfinite(state.best_merit) and state.optimiser.state
 
