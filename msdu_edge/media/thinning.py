@@ -10,7 +10,8 @@ from msdu_edge.media.source import Source
 MOST_LAG = 0.75  # seconds by which decoding may fall behind the camera
 ENOUGH = 1.1  # key frames suffice if they are no more than this many intervals apart
 KEYS = 3  # as many gaps in a row must be, since encoders add a key frame now and then
-MOST_HELD = 15  # packets, so that decoding them all at once does not leave it behind
+MOST_HELD, LONGEST_RUN = 15, MOST_LAG / 3  # packets that wait, and seconds to decode them all
+COST_MEMORY = 8  # packets
 
 
 def thinned(packets: Iterable[Any], source: Source, key_frames: Callable[[], int]) -> Iterator[Any]:
@@ -24,6 +25,12 @@ def thinned(packets: Iterable[Any], source: Source, key_frames: Callable[[], int
     gaps = deque([math.inf] * KEYS, KEYS)
     on_time = late = math.inf  # the clock minus the stream's time: its least, and at the last key
     held: list[Any] = []  # a run also decodes faster, its frames being still in the cache
+    cost = 0.0  # seconds to decode one, lately
+
+    def may_wait() -> bool:
+        run = cost * (len(held) + 1)
+        return len(held) < MOST_HELD and run < min(LONGEST_RUN, source.due - source.now())
+
     for packet in packets:
         if packet is not None and packet.dts is not None and source.interval:
             time = float(packet.dts * packet.time_base)
@@ -40,10 +47,11 @@ def thinned(packets: Iterable[Any], source: Source, key_frames: Callable[[], int
                 continue
             elif max(gaps) <= ENOUGH * source.interval or offset > on_time + MOST_LAG:
                 is_skipping, late, held, packet = True, offset, [], None
-            elif key_frames() > counted and source.now() < source.due and len(held) < MOST_HELD:
+            elif key_frames() > counted and may_wait():
                 held.append(packet)
                 continue
-        source.stale = True
+        source.stale, began, count = True, source.now(), len(held) + 1
         yield from held
         source.stale, held = False, []
         yield packet
+        cost = (COST_MEMORY * cost + source.now() - began) / (COST_MEMORY + count)

@@ -60,7 +60,7 @@ def load_checkpoint(path: Path) -> Model:
         model = Model(info)
         own = {name: one for name, one in tensors.items() if not name.startswith(OTHER_PARTS)}
         model.network.load_state_dict(own)
-    except (KeyError, RuntimeError) as error:
+    except (LookupError, RuntimeError, TypeError) as error:
         raise damaged(path, error) from error
     return model.eval()
 

@@ -78,6 +78,10 @@ class Recipe:
             raise InputError("the gauge has no ImageNet weights: start from shipped or random")
         if self.side % 32 or self.side < 64:
             raise InputError(f"side is {self.side}: give a multiple of 32, such as 64 or 320")
+        if self.hidden and self.network != "lite":
+            raise InputError(f"{self.network} cannot be pruned: leave hidden out")
+        if self.frozen_statistics and self.start in ("imagenet", "random"):
+            raise InputError("a new mapper has no statistics to freeze: start from a trained one")
         if self.network != "paper" and (self.ablation, self.width) != ("none", Recipe.width):
             raise InputError(f"{self.network} has no ablation or width: add --network paper")
 
@@ -128,8 +132,9 @@ def make_recipe(file: Path | None = None, **settings: Any) -> Recipe:
     """Lay `settings` over a TOML recipe file, and both over the preset that they imply."""
     if file is not None:
         settings = {**_read(file), **settings}
-    if isinstance(settings.get("hidden"), list):
-        settings["hidden"] = tuple(settings["hidden"])
+    if not isinstance(hidden := settings.get("hidden", ()), list | tuple):
+        raise InputError(f"hidden is {hidden!r}: give a list, with a number for each block")
+    settings["hidden"] = tuple(hidden)
     network = settings.get("network", Recipe.network)
     check_choice("network", network, (*MAPPERS, GAUGE))
     if network == GAUGE:

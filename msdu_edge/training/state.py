@@ -85,7 +85,8 @@ class State(Generic[Network]):
         try:
             run = json.loads(metadata["run"])
             settings = self._settings()
-            changed = [name for name, value in run["recipe"].items() if settings[name] != value]
+            stored = {"hidden": [], "frozen_statistics": False, **run["recipe"]}  # before format 3
+            changed = [name for name, value in stored.items() if settings[name] != value]
             if changed:
                 raise InputError(
                     f"{path} is a run with other settings ({', '.join(changed)}): "

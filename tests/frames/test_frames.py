@@ -191,7 +191,7 @@ def test_a_batch_from_one_refilled_buffer(detector):
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_any_type_and_layout_is_rounded_and_packed_as_numpy_would(seed):
+def test_floats_in_any_layout_are_rounded_and_packed_as_numpy_would(seed):
     rng = np.random.default_rng(seed)
     shape = (*rng.choice([1, 2, 5, 40], 2), rng.choice([1, 3, 4]))
     levels = rng.integers(-20, 276, shape)
@@ -200,4 +200,6 @@ def test_any_type_and_layout_is_rounded_and_packed_as_numpy_would(seed):
     step = rng.choice([1, -1])
     pixels = Scale().to_uint8(stored.transpose(np.argsort(axes))[::step, ::step])
     wanted = levels.clip(0, 255).astype(np.uint8)[::step, ::step]
-    np.testing.assert_array_equal(HostFrame(pixels).packed().pixels, wanted, strict=True)
+    packed = HostFrame(pixels).packed().pixels
+    np.testing.assert_array_equal(packed, wanted, strict=True)
+    assert shape[2] == 1 or packed[0].flags.c_contiguous

@@ -61,6 +61,26 @@ def test_a_camera_whose_clock_runs_slow_is_mostly_decoded():
     assert len(decoded(0.5, 50, clock_rate=1.05)[0]) > 1000
 
 
+@pytest.mark.parametrize(
+    ("fps", "cost", "interval"), [(15, 0.06, 1), (5, 0.12, 2), (20, 0.045, 0.5), (20, 0.005, 0.5)]
+)
+def test_waiting_packets_never_starve_a_camera_whose_decoder_can_keep_up(fps, cost, interval):
+    with LiveSource("a", lambda _: iter(()), 1) as source:
+        pass  # its thread has ended, and its schedule is left
+    clock, given = SimpleNamespace(time=0.0), []
+    source.now, source.interval = lambda: clock.time, interval
+
+    def packets():
+        for index in range(60 * fps):
+            clock.time, is_key = max(clock.time, index / fps), index % (10 * fps) == 0
+            yield SimpleNamespace(dts=index, time_base=Fraction(1, fps), is_keyframe=is_key)
+
+    for _ in filter(None, thinned(packets(), source, itertools.count(1).__next__)):
+        clock.time += cost
+        given += [clock.time] * source._is_due(clock.time)
+    assert len(given) > 0.95 * 60 / interval and np.diff(given).max() < 1.3 * interval
+
+
 def paced(packets, interval):
     """The packets as they arrive, and a source that wants a frame every `interval`."""
     clock = SimpleNamespace(interval=interval)

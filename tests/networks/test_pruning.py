@@ -31,11 +31,10 @@ def test_pruning_loses_nothing_where_channels_are_copies_or_constants(seed):
         assert (model(unseen) - wanted).std() < 0.02 * wanted.std()
 
 
-def test_a_pruned_run_is_stored_resumed_and_fine_tuned_at_its_widths(dataset, tmp_path):
+def test_a_pruned_run_is_stored_and_fine_tuned_at_its_widths(dataset, tmp_path):
     small = {"data": (str(dataset),), "side": 64, "batch": 2, "steps": 2}
-    for _ in range(2):
-        path = train(make_recipe(start="shipped", hidden=[16] * 14, **small), tmp_path, "cpu")
-        assert load_checkpoint(path).info.hidden == (16,) * 14
+    path = train(make_recipe(start="shipped", hidden=[16] * 14, **small), tmp_path, "cpu")
+    assert load_checkpoint(path).info.hidden == (16,) * 14
     later = first_model(make_recipe(start=str(path), **small), tmp_path / "none")
     assert later.info == load_checkpoint(path).info
 
@@ -48,3 +47,16 @@ def test_widths_that_do_not_fit_are_refused(dataset, tmp_path, hidden):
             tmp_path / "none",
             labelled_examples(dataset),
         )
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"hidden": 16}, "give a list"),
+        ({"hidden": [16], "network": "gauge"}, "cannot be pruned"),
+        ({"frozen_statistics": True}, "no statistics to freeze"),
+    ],
+)
+def test_settings_that_do_not_apply_are_refused(settings, words):
+    with pytest.raises(MsduError, match=words):
+        make_recipe(**settings)

@@ -144,13 +144,25 @@ def test_frozen_stages_keep_their_kernels(dataset, tmp_path):
     assert kept == [True, False, False, False]
 
 
-def test_a_resumed_lite_run_skips_the_blocks_that_a_whole_one_does(dataset, tmp_path):
+@pytest.mark.parametrize("is_frozen", [False, True])
+def test_frozen_statistics_stay(dataset, tmp_path, is_frozen):
+    settings = {"start": "shipped", "side": 64, "batch": 2, "steps": 1}
+    recipe = make_recipe(data=(str(dataset),), frozen_statistics=is_frozen, **settings)
+    before, after = (
+        load_checkpoint(path).network.mixers[0][1].running_var
+        for path in (SHIPPED_CHECKPOINT, train(recipe, tmp_path, "cpu"))
+    )
+    assert torch.equal(before, after) == is_frozen
+
+
+@pytest.mark.parametrize("hidden", [(), (16,) * 14])
+def test_a_resumed_lite_run_skips_the_blocks_that_a_whole_one_does(dataset, tmp_path, hidden):
     def interrupt(text, step, steps):
         if step == 3:
             raise KeyboardInterrupt
 
     settings = {"start": "shipped", "side": 64, "batch": 4, "steps": 4, "validate_every": 2}
-    recipe = make_recipe(data=(str(dataset),), **settings)
+    recipe = make_recipe(data=(str(dataset),), hidden=hidden, **settings)
     with pytest.raises(KeyboardInterrupt):
         train(recipe, tmp_path / "stopped", "cpu", progress=interrupt)
     stopped, whole = (
