@@ -24,6 +24,7 @@ MAY_BE_ZERO = (
     "weight_decay",
     "averaging",
     "gain",
+    "plain",
     "softening",
     "near_misses",
     "collages",
@@ -47,6 +48,7 @@ class Recipe:
     ablation: str = "none"
     start: str = "imagenet"  # or "shipped", "random", or a checkpoint's path
     augmentation: str = "camera"
+    plain: float = 0.0
     softening: float = 0.0
     near_misses: float = 0.0
     collages: float = 0.1

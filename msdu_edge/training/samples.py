@@ -32,6 +32,10 @@ class Samples(Dataset[np.ndarray]):
         scene = self._scene(_order(recipe.seed, epoch, count)[place])
         if recipe.augmentation == "flips":
             return augment.turned(scene.fitted(self._sizing), rng).stacked()
+        if recipe.plain and rng.random() < recipe.plain:
+            return np.ascontiguousarray(
+                scene.fitted(self._sizing).stacked()[:, :: rng.choice([1, -1])]
+            )
         return augment.camera_sample(
             scene, lambda: self._scene(int(rng.integers(count))), self._sizing, rng, recipe
         ).stacked()

@@ -85,7 +85,8 @@ class State(Generic[Network]):
         try:
             run = json.loads(metadata["run"])
             settings = self._settings()
-            stored = {"hidden": [], "frozen_statistics": False, **run["recipe"]}  # before format 3
+            # Format 3 brought these settings.
+            stored = {"hidden": [], "frozen_statistics": False, "plain": 0, **run["recipe"]}
             changed = [name for name, value in stored.items() if settings[name] != value]
             if changed:
                 raise InputError(

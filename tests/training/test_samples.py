@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from msdu_edge.data import synthesis
-from msdu_edge.data.datasets import labelled_examples
+from msdu_edge.data.datasets import labelled_examples, sharp_examples
 from msdu_edge.frames.resize import Sizing
 from msdu_edge.training import augment
 from msdu_edge.training.recipe import Recipe
@@ -128,3 +128,12 @@ def test_small_shapes_add_samples_of_which_a_small_part_is_blurred():
         for share in (0.0, 1.0)
     )
     assert spotted > without + 4
+
+
+def test_a_share_of_samples_are_plain_photos_or_their_mirror_images(tmp_path):
+    image = scenes.half_blurred()[:64, :64]
+    cv2.imwrite(str(tmp_path / "a.png"), image)
+    samples = Samples(sharp_examples(tmp_path), Recipe(plain=0.5), Sizing(64))
+    pixels = [samples[index][..., :3] for index in range(80)]
+    counts = [sum(np.array_equal(one, view) for one in pixels) for view in (image, image[:, ::-1])]
+    assert counts == pytest.approx([20, 20], abs=10)
