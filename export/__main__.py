@@ -11,7 +11,9 @@ from msdu_edge.model.info import SHIPPED_MODEL
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser("python -m export", description=__doc__)
-    parser.add_argument("--keep-gauge", action="store_true", help="remake only the mapper")
+    parser.add_argument(
+        "--keep-gauge", action="store_true", help="remake only the mapper and judge"
+    )
     parser.add_argument("--recipe", type=Path, default=Path("export/recipe.toml"))
     parser.add_argument("--weights", type=Path, default=SHIPPED_MODEL.parent, help="where to ship")
     arguments = parser.parse_args()

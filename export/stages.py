@@ -76,10 +76,10 @@ class Stages:
         self.photos = read_settings(self.folder / self.recipe["photos"], PHOTO_KEYS)
 
     def gauge(self):
-        """The trained gauge, and the judge that the source defines."""
+        """The trained gauge."""
         sharp = tuple(sorted(map(str, self._unlabelled("gauge"))))
         trained = self._train(self.recipe["gauge"], network="gauge", sharp=sharp)
-        return load_gauge(trained)[0], Judge()
+        return load_gauge(trained)[0]
 
     def labels(self):
         start = self._start()
@@ -105,7 +105,7 @@ class Stages:
 
     def ship(self, weights, keep_gauge):
         """Export and calibrate, and fill the folder `weights` if the gates are passed."""
-        pair = load_gauge() if keep_gauge else self.gauge()
+        pair = load_gauge()[0] if keep_gauge else self.gauge(), Judge()
         mapper, (gauge, _) = self.mapper(), calibrate_gauge(to_gauge_graphs(*pair))
         with tempfile.TemporaryDirectory() as name:
             checkpoint, model, gauge_checkpoint, gauge_model = files = [

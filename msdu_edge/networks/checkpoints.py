@@ -75,7 +75,8 @@ def load_gauge(path: Path = SHIPPED_GAUGE_CHECKPOINT) -> tuple[Gauge, Judge]:
     try:
         check_sampling(metadata[SAMPLING_KEY], path)
         own = {name: one for name, one in tensors.items() if name.startswith(OTHER_PARTS)}
-        own.setdefault("judge.least_marked", torch.tensor(0.0))  # a judge without that rule
+        for rule, off in (("least_marked", 0.0), ("most_missed", 1.0)):  # earlier judges lack them
+            own.setdefault(f"judge.{rule}", torch.tensor(off))
         _paired(gauge, judge).load_state_dict(own)
     except (KeyError, RuntimeError) as error:
         raise damaged(path, error) from error

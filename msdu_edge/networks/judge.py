@@ -16,6 +16,7 @@ LIMITS = {50: 1.9, 330: 2.25, 900: 2.4, 1440: 3.0, 2450: 5.0, 4000: 8.0}
 SETTINGS = {
     "least_evidence": 1.0,  # sure sites of a full grid, under which the verdict is unknown
     "least_marked": 2.0,  # sites of a full grid, under which the score fades: one may be a fluke
+    "most_missed": 0.35,  # of the sites; a frame in which more read as blurred is not sharp
     "least_doubt": 0.2,  # added to each site's, so that none outweighs the rest
     "caption_weight": 0.3,  # of a site inside the rim that looks like a caption
     "sharpest_share": 0.25,  # of the weight, which the radius describes
@@ -99,7 +100,12 @@ class Judge(nn.Module):
         counted = soft * (1 - cleared)
         enough = setting("least_marked") / MOST_SITES * fact["rows"] * fact["columns"] + 1e-6
         fading = ((counted * seen).sum(1, keepdim=True) / enough).clamp(max=1)
-        score = is_blurred + in_focus * fading * _mean(counted, seen).clamp(max=MOST_PARTIAL)
+        # Under a crisp timestamp, the mapper can take a frame that is mostly haze for a sharp one.
+        over = _ramp(site["radius"] - usual, 0, 0.3) - _ramp(site["radius"], *GLOW)
+        over = _mean(over, seen) * (1 - fact["is_region"])
+        least = 2 * SHARP_UP_TO * _ramp(over - setting("most_missed"), 0, 0.2)
+        blurred_share = torch.maximum(fading * _mean(counted, seen), least)
+        score = is_blurred + in_focus * blurred_share.clamp(max=MOST_PARTIAL)
         floor = is_blurred * (0.6 + 0.4 * _ramp(radius - limit, 0, 0.3))
 
         verdict = (

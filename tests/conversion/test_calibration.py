@@ -11,7 +11,6 @@ from msdu_edge.conversion import calibration
 from msdu_edge.evaluation.accuracy import measure_accuracy
 from msdu_edge.model.graph import Graph
 from msdu_edge.model.info import SHIPPED_MODEL
-from msdu_edge.model.parity import TOLERANCES
 from msdu_edge.model.quantise import round_keeping_sums
 from msdu_edge.model.rewrite import Rewrite
 from tests import scenes
@@ -38,10 +37,17 @@ def test_blank_frames_are_refused(tmp_path):
 
 
 def test_ranges_that_stray_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setitem(TOLERANCES, "int8", 0.017)  # fog gives about 0.021, and photos 0.013
-    faint = (scenes.blurred(12) // 9 + 110).astype(np.uint8)
-    video = scenes.write_video(tmp_path / "fog.mp4", [faint] * 6)
-    assert_refused(cli("calibrate", video, "--out", tmp_path / "mine.onnx"), "strays from FP32 by")
+    measured = calibration._ranges
+
+    def clipping(proto, nodes, *rest):
+        share = 0.1 if nodes == slice(-1) else 1  # the mapper's only
+        found = measured(proto, nodes, *rest)
+        return {name: [share * end for end in ends] for name, ends in found.items()}
+
+    monkeypatch.setattr(calibration, "_ranges", clipping)
+    video = scenes.write_video(tmp_path / "clip.mp4", [scenes.half_blurred()] * 6)
+    done = cli("calibrate", video, "--out", tmp_path / "mine.onnx")
+    assert_refused(done, "INT8 on held-out frames strays from FP32 by")
     assert list(tmp_path.iterdir()) == [video]
 
 

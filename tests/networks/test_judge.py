@@ -94,3 +94,8 @@ def test_one_marked_site_does_not_make_a_plain_frame_partial():
     )
     assert (one.verdict, two.verdict) == ("sharp", "partial")
     assert two.score == pytest.approx(2 / 5, abs=0.01)
+
+
+def test_a_frame_whose_sites_mostly_read_as_blurred_is_not_sharp_whatever_the_map():
+    answers = [judged(site(0.6), site(6, 0.5), CELLS[:rows]) for rows in (2, 4)]
+    assert [one.verdict for one in answers] == ["sharp", "partial"]

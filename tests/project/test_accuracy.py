@@ -15,9 +15,9 @@ from tests.commands import ROOT
 
 DATA = os.environ.get("MSDU_EDGE_DATA")
 FLOORS = {
-    "cuhk-test": (0.9695, 0.0448),
-    "dut-test": (0.9535, 0.0647),
-    "motion-test": (0.8960, 0.0795),
+    "cuhk-test": (0.9714, 0.0435),
+    "dut-test": (0.9521, 0.0663),
+    "motion-test": (0.8910, 0.0862),
 }
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not DATA, reason="set MSDU_EDGE_DATA")]
@@ -58,4 +58,4 @@ def test_small_blurred_squares_in_held_out_photos(detector):
         one for one in sharp_examples(Path(DATA, "sharp-train/images")) if one.name in held_out
     ]
     assert len(photos) == 44
-    assert small_blur_found(detector, [one.load()[0] for one in photos]) >= 0.57
+    assert small_blur_found(detector, [one.load()[0] for one in photos]) >= 0.76
