@@ -58,9 +58,8 @@ class Scale:
                 "12 bits, scale it, or pass it as an array with BlurDetector's white=1023 or 4095",
                 what,
             )
-        axes = np.argsort(np.abs(array.strides))[
-            ::-1
-        ]  # as they lie in memory, which spares a slow copy
+        # In the order in which they lie in memory, which spares a slow copy.
+        axes = np.argsort(np.abs(array.strides))[::-1]
         floats = np.ascontiguousarray(array.transpose(axes), np.float32)
         rows = floats.reshape(len(floats), -1)
         rounded = cv2.addWeighted(rows, 255 / white, rows, 0, 0, dtype=cv2.CV_8U)

@@ -53,7 +53,10 @@ class State(Generic[Network]):
         """Count a finished step and fold its weights into the average."""
         self.step += 1
         kept = min(self._recipe.averaging, self.step / (self.step + 9))
-        torch._foreach_lerp_(_floats(self.average), _floats(self.model), 1 - kept)
+        current = self.model.state_dict()
+        for name, tensor in self.average.state_dict().items():
+            if tensor.is_floating_point():
+                tensor.lerp_(current[name], 1 - kept)
 
     def offer(self, merit: float) -> None:
         """Keep the present average if it validates better than all before it."""
@@ -112,10 +115,6 @@ class State(Generic[Network]):
     def _settings(self) -> dict[str, object]:
         settings = json.loads(json.dumps(dataclasses.asdict(self._recipe)))
         return {name: value for name, value in settings.items() if name not in FREE_TO_CHANGE}
-
-
-def _floats(model: nn.Module) -> list[torch.Tensor]:
-    return [tensor for tensor in model.state_dict().values() if tensor.is_floating_point()]
 
 
 def _optimiser(model: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
