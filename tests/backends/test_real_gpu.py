@@ -9,8 +9,11 @@ import pytest
 
 from benchmarks.gpu_steps import GpuArray, pinned
 from msdu_edge import BlurDetector
+from msdu_edge.backends.base import SAMPLING_TOLERANCE
 from msdu_edge.backends.tensorrt import driver
 from msdu_edge.diagnosis.self_test import exercise
+from msdu_edge.frames.arrays import as_frame
+from msdu_edge.frames.sites import find_sites
 from msdu_edge.media.images import write_image
 from msdu_edge.model.graph import Graph
 from msdu_edge.model.info import SHIPPED_MODEL
@@ -37,6 +40,27 @@ def test_doctor_passes_fp32_and_the_rest():
 def test_the_kernels_and_a_full_batch_agree_with_the_cpu(precision):
     with BlurDetector(None, "tensorrt", precision) as detector:
         exercise(detector._backend(), Graph.read(SHIPPED_MODEL).probe)
+
+
+@pytest.mark.parametrize(
+    "shape", [(33, 321, 3), (240, 2563, 4), (1080, 1920, 3), (1279, 961, 1), (2160, 3840, 3)]
+)
+def test_the_kernels_sample_noise_as_the_cpu_does(shape):
+    frame = as_frame(np.random.default_rng(0).integers(0, 256, shape, np.uint8)[::-1], "bgr")
+    with BlurDetector(backend="tensorrt") as detector:
+        fitted, sites = detector._backend().sampled(frame)
+        error = fitted.astype(int) - frame.fitted(detector._backend().info.sizing)
+    assert np.abs(error).max() <= SAMPLING_TOLERANCE and error.std() < 0.6
+    np.testing.assert_equal(sites, find_sites(frame.luma()))
+
+
+def test_real_pictures_get_the_cpu_s_answers(detector):
+    frames = [scenes.large(1080, 1920), scenes.half_blurred(), scenes.streaked(), scenes.flat()]
+    with BlurDetector(backend="tensorrt") as on_gpu:
+        for ours, wanted in zip(on_gpu.batch(frames), detector.batch(frames), strict=True):
+            assert (ours.verdict, ours.cause) == (wanted.verdict, wanted.cause)
+            assert ours.radius == pytest.approx(wanted.radius, rel=0.05, nan_ok=True)
+            assert np.abs(ours.map - wanted.map).mean() < 0.02
 
 
 def test_a_frame_gives_one_answer_wherever_it_lies():
@@ -78,6 +102,20 @@ def test_a_tensor_that_a_side_stream_is_still_writing(torch):
         torch.cuda._sleep(10**9)
         tensor.copy_(source)
         assert detector(tensor).verdict == "blurred"
+
+
+def test_a_cupy_array_that_a_side_stream_is_still_writing():
+    cupy = pytest.importorskip("cupy")
+    source = cupy.asarray(scenes.blurred())
+    array = cupy.zeros_like(source)
+    dawdle = cupy.RawKernel(
+        'extern "C" __global__ void f() { for (long t = clock64(); clock64() - t < 1e9;); }', "f"
+    )
+    cupy.cuda.runtime.deviceSynchronize()
+    with BlurDetector(backend="tensorrt") as detector, cupy.cuda.Stream(non_blocking=True):
+        dawdle((1,), (1,), ())
+        cupy.copyto(array, source)
+        assert detector(array[::-1, 8:]).verdict == "blurred"
 
 
 def test_a_torch_app_shares_the_gpu_and_its_tensors(torch):
