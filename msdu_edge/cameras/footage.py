@@ -9,7 +9,7 @@ from msdu_edge.detector import BlurDetector, backend_of, frame_of, result_of
 from msdu_edge.media.source import TimedFrame
 from msdu_edge.result import BlurResult
 
-MAP_LASTS = 0.19  # seconds
+WATCHED_MAP_LASTS, RANKED_MAP_LASTS = 0.19, 0.49  # seconds
 MOST_CHANGE = 0.2  # of the radius, since the frame that was mapped
 
 
@@ -23,20 +23,20 @@ class Job(NamedTuple):
 class Footage:
     """The gauge reads each frame. A map serves the next few too, unless the blur changes.
 
-    Call `plan` and `finish` in the frames' order, and `work` between them from any thread. With
-    `exact`, and on a GPU, where it costs little, every frame has its own map.
+    Call `plan` and `finish` in the frames' order, and `work` between them from any thread. With no
+    `map_lasts`, and on a GPU, where it costs little, every frame has its own map.
     """
 
-    def __init__(self, detector: BlurDetector, exact: bool = False) -> None:
-        self._detector, self._exact = detector, exact or detector.device != "cpu"
+    def __init__(self, detector: BlurDetector, map_lasts: float = 0) -> None:
+        self._detector, self._lasts = detector, map_lasts if detector.device == "cpu" else 0
         self._due = -math.inf
         self._mapped: Pass | None = None
         self._lent: weakref.WeakSet[BlurResult] = weakref.WeakSet()
 
     def plan(self, frame: TimedFrame) -> Job:
         """Photos are always mapped, because each may show anything."""
-        if is_mapped := self._exact or bool(frame.path) or frame.time >= self._due:
-            self._due = frame.time + MAP_LASTS
+        if is_mapped := not self._lasts or bool(frame.path) or frame.time >= self._due:
+            self._due = frame.time + self._lasts
         return Job(frame, is_mapped)
 
     def own_result(self, frame: TimedFrame, result: BlurResult) -> BlurResult:

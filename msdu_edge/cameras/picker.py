@@ -57,7 +57,7 @@ def best_frames(
             source = opened.enter_context(open_source(source))
         workers, threads = share_cores(None, getattr(source, "live", True))
         judge = detector or opened.enter_context(BlurDetector(threads=threads))
-        footage = Footage(judge, exact=True)
+        footage = Footage(judge)
         yield from window_bests(judged(source, footage, 0 if detector else workers, observe), every)
 
 

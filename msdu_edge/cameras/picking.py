@@ -13,7 +13,7 @@ import numpy as np
 
 from msdu_edge._support.parallel import map_ahead
 from msdu_edge._support.progress import Progress
-from msdu_edge.cameras.footage import Footage
+from msdu_edge.cameras.footage import RANKED_MAP_LASTS, Footage
 from msdu_edge.cameras.picker import Pick, judged, window_bests
 from msdu_edge.cameras.picks_folder import PicksFolder
 from msdu_edge.cameras.ranking import Ranking
@@ -76,7 +76,7 @@ class Picking:
                 return pick
             return Pick(pick.frame, footage.own_result(pick.frame, pick.result))
 
-        footage = Footage(self.detector)
+        footage = Footage(self.detector, RANKED_MAP_LASTS)
         seen = judged(self._frames(source), footage, self.workers, observe)
         streamed_gap = 0 if wanted.needs_all else wanted.min_gap or 0
         picks = window_bests(seen, wanted.every, streamed_gap, wanted.keep_blurred)

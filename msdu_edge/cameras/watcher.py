@@ -13,7 +13,7 @@ from typing import Any
 
 from msdu_edge._support.parallel import map_ahead
 from msdu_edge.cameras.events import Event
-from msdu_edge.cameras.footage import Footage
+from msdu_edge.cameras.footage import WATCHED_MAP_LASTS, Footage
 from msdu_edge.cameras.monitor import BlurMonitor
 from msdu_edge.detector import BlurDetector
 from msdu_edge.errors import InputError, SourceError
@@ -160,7 +160,8 @@ def watch(
             for channel, frame in found:
                 yield channel, bool(frame), channel.update(frame, next(results) if frame else None)
         return
-    footage = {channel.name: Footage(detector, exact) for channel in channels}
+    map_lasts = 0 if exact else WATCHED_MAP_LASTS
+    footage = {channel.name: Footage(detector, map_lasts) for channel in channels}
     jobs = (
         (one, footage[one.name].plan(frame)) for found in rounds() for one, frame in found if frame
     )
