@@ -1,8 +1,9 @@
 """Each command as a whole process: python -m benchmarks.commands DATA. Needs ffmpeg.
 
-DATA holds cuhk-train, cuhk-test and dut-test.
+DATA holds cuhk-train, cuhk-test and dut-test. The Ray example is timed if Ray is installed.
 """
 
+import importlib.util
 import itertools
 import statistics
 import sys
@@ -37,6 +38,7 @@ frame = numpy.random.default_rng(0).integers(0, 255, (1080, 1920, 3), "u1")
 for _ in range(200): detector(frame).map
 print(round(memory_mb()))
 """
+RAY_EXAMPLE = Path(__file__).parents[1] / "examples/ray_archive.py"
 VIDEO_SECONDS, FPS, LARGE_PHOTOS = 20, 30, 60
 
 
@@ -62,6 +64,9 @@ def photos(data, scratch):
             (folder / f"{index}.jpg").symlink_to(photo.resolve())
         done = command("detect", folder, "--json", sample_memory=True)
         print(f"detect, {count} photos: {done.seconds:.1f} s, {max(done.resident_mb):.0f} MB")
+        if importlib.util.find_spec("ray"):
+            done = run(RAY_EXAMPLE, folder, scratch / f"scores-{count}")
+            print(f"the Ray example, {count} photos: {done.seconds:.1f} s")
 
 
 def large_photos(data, scratch):
@@ -97,6 +102,9 @@ def tools(data, scratch):
     print(f"eval, dut-test: {command('eval', data / 'dut-test', '--out', scratch).seconds:.1f} s")
     done = command("calibrate", data / "cuhk-train/images", "--out", scratch / "model.onnx")
     print(f"calibrate, cuhk-train: {done.seconds:.1f} s")
+    for options in ([], ["--frame", "1920x1080"]):
+        done = command("export", *options, "--out", scratch / "exported")
+        print(f"{' '.join(['export', *options])}: {done.seconds:.1f} s")
     samples = Samples(
         labelled_examples(data / "cuhk-train"), Recipe(), Recipe().model_info().sizing
     )

@@ -7,6 +7,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from msdu_edge._support.checks import check_choice, check_positive
 from msdu_edge._support.choices import COLORS
@@ -82,6 +83,8 @@ class HostFrame:
         """The frame with each pixel's channels side by side, which OpenCV reads without a copy."""
         if self.pixels.shape[2] == 1 or self.pixels.strides[1:] == (self.pixels.shape[2], 1):
             return self
+        if self._skips_a_fourth_channel():
+            return HostFrame(as_strided(self.pixels, (*self.shape, 4), writeable=False), self.rgb)
         planes = [self.pixels[..., channel] for channel in range(self.pixels.shape[2])]
         return HostFrame(cv2.merge(planes), self.rgb)
 
@@ -99,6 +102,14 @@ class HostFrame:
         if self.rgb:
             return cv2.cvtColor(small, cv2.COLOR_RGB2BGR)
         return small if small.shape[2] == 3 else cv2.cvtColor(small, cv2.COLOR_BGRA2BGR)
+
+    def _skips_a_fourth_channel(self) -> bool:
+        """Whether it is `bgrx[..., :3]`, of an array that also holds the last pixel's fourth."""
+        whole, (row, *steps), (height, width) = self.pixels.base, self.pixels.strides, self.shape
+        if steps != [4, 1] or not isinstance(whole, np.ndarray) or not whole.flags.c_contiguous:
+            return False
+        end = self.pixels.ctypes.data + max(0, row) * (height - 1) + 4 * width
+        return end <= whole.ctypes.data + whole.nbytes
 
 
 @dataclass(frozen=True)

@@ -203,3 +203,14 @@ def test_floats_in_any_layout_are_rounded_and_packed_as_numpy_would(seed):
     packed = HostFrame(pixels).packed().pixels
     np.testing.assert_array_equal(packed, wanted, strict=True)
     assert shape[2] == 1 or packed[0].flags.c_contiguous
+
+
+@quick
+@given(st.integers(2, 9), st.integers(2, 9), st.sampled_from([1, -1]), st.integers(0, 1))
+def test_three_of_four_channels_are_read_in_place_but_never_past_the_end(rows, columns, step, skip):
+    whole = noise(rows, columns, 4)
+    pixels = whole[::step, :, skip : skip + 3]
+    packed = HostFrame(pixels).packed()
+    assert np.shares_memory(packed.pixels, whole) == (skip == 0)
+    np.testing.assert_array_equal(packed.pixels[..., :3], pixels)
+    np.testing.assert_array_equal(packed.luma(), cv2.cvtColor(pixels.copy(), cv2.COLOR_BGR2GRAY))
