@@ -65,7 +65,7 @@ class BlurMonitor:
         self._radii: deque[tuple[float, float]] = deque(maxlen=LEARNING_SECONDS + 1)
         self._mildest_blur = math.inf
         self._last_frame: float | None = None
-        self._time = self._looked = self._thawed = -math.inf
+        self._time = self._frame_time = self._looked = self._thawed = -math.inf
 
     @property
     def state(self) -> str:
@@ -93,11 +93,15 @@ class BlurMonitor:
 
     def update(self, result: BlurResult | None, time: float) -> list[Event]:
         """Take a frame's result, or None if no frame came, at `time` in seconds."""
-        if not self._time <= time < math.inf:
-            raise InputError(f"time went from {self._time} to {time}: use time.monotonic()")
-        self._time = time
+        # A frame that was on its way during a silence is stamped before that.
+        earliest = self._time if result is None else self._frame_time
+        if not earliest <= time < math.inf:
+            raise InputError(f"time went from {earliest} to {time}: use time.monotonic()")
         if result is None:
+            self._time = time
             return self._silence(time)
+        self._frame_time = time
+        time = self._time = max(self._time, time)
         watched = self.watched = self._part_of(result)
         events, self._last_frame = self.alarms["source_lost"].set(False, time), time
         if self.shape not in (None, result.shape):  # a radius is in the frame's pixels

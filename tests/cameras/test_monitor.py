@@ -86,3 +86,10 @@ def test_time_must_not_go_back(time):
     monitor.update(SHARP, 5)
     with pytest.raises(MsduError, match="monotonic"):
         monitor.update(SHARP, time)
+
+
+def test_a_frame_stamped_just_before_a_silence_ends_it():
+    monitor = BlurMonitor()
+    monitor.update(SHARP, 0)
+    assert [event.event for event in monitor.update(None, 6)] == ["source_lost"]
+    assert [(one.event, one.time) for one in monitor.update(SHARP, 5.99)] == [("source_back", 6)]
