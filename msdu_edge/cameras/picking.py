@@ -58,7 +58,8 @@ class Picking:
         """Save the picks, and yield the manifest's rows."""
         wanted, ranking = self.wanted, Ranking(self.wanted.keep_blurred)
         if wanted.needs_all and source.live:
-            raise InputError(f"{source.name} never ends: use --every, and leave out --count")
+            fix = "use --every" + (", and leave out --count" if wanted.count else "")
+            raise InputError(f"{source.name} never ends: {fix}")
 
         def observe(pick: Pick) -> None:
             self.folder.seen.add(pick)
