@@ -81,6 +81,7 @@ def report(samples, alarms, sent_blur):
     print(f"judged a second: {min(rates):.2f} at least; longest pause {pauses.max():.2f} s")
     print(f"{(pauses > 1).sum()} of {(pauses > 0).sum()} pauses were over a second")
     print(f"{len(delays)} blur alarms, after {max(delays, default=np.nan):.2f} s at most")
+    print(f"{sum(delay > 4 for delay in delays)} of them took over 4 s")
     print("most MB in each tenth:", *(round(part.max()) for part in np.array_split(memory, 10)))
     print(
         "other events:",

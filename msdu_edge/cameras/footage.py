@@ -1,4 +1,4 @@
-"""Judging every frame of a recording, with the mapper on only a few of them."""
+"""Judging every frame of some footage, with the mapper on only a few of them."""
 
 import math
 import weakref
@@ -9,7 +9,7 @@ from msdu_edge.detector import BlurDetector, backend_of, frame_of, result_of
 from msdu_edge.media.source import TimedFrame
 from msdu_edge.result import BlurResult
 
-WATCHED_MAP_LASTS, RANKED_MAP_LASTS = 0.19, 0.49  # seconds
+WATCHED_MAP_LASTS, RANKED_MAP_LASTS, FRUGAL_MAP_LASTS = 0.19, 0.49, 3.0  # seconds
 MOST_CHANGE = 0.2  # of the radius, since the frame that was mapped
 
 
@@ -38,6 +38,11 @@ class Footage:
         if is_mapped := not self._lasts or bool(frame.path) or frame.time >= self._due:
             self._due = frame.time + self._lasts
         return Job(frame, is_mapped)
+
+    def result(self, frame: TimedFrame) -> BlurResult:
+        """All three steps."""
+        job = self.plan(frame)
+        return self.finish(job, self.work(job))
 
     def own_result(self, frame: TimedFrame, result: BlurResult) -> BlurResult:
         """A result that `finish` gave, made again if its map is another frame's."""

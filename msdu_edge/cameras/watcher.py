@@ -13,7 +13,8 @@ from typing import Any
 
 from msdu_edge._support.parallel import map_ahead
 from msdu_edge.cameras.events import Event
-from msdu_edge.cameras.footage import WATCHED_MAP_LASTS, Footage
+from msdu_edge.cameras.footage import FRUGAL_MAP_LASTS, WATCHED_MAP_LASTS, Footage
+from msdu_edge.cameras.load import Load
 from msdu_edge.cameras.monitor import BlurMonitor
 from msdu_edge.detector import BlurDetector
 from msdu_edge.errors import InputError, SourceError
@@ -40,6 +41,7 @@ class Channel:
     monitor: BlurMonitor
     region: Box | None = None
     interval: float = 0.0  # seconds from one frame that is judged to the next
+    load: Load | None = None  # which may lengthen that
     latest: tuple[TimedFrame, BlurResult] | None = None
     judged: int = 0
     judged_at: float = 0.0  # Unix time
@@ -75,8 +77,7 @@ class Channel:
         source, interval = self.source, self.interval
         self.polled, self.was_waiting = source.now(), source.waiting
         if source.live:  # which paces itself, and so can spare decoding
-            is_hurried = self.polled < self.hurried_until
-            source.interval = min(interval, HURRIED_INTERVAL) if is_hurried else interval
+            self._pace()
             interval = 0
         try:
             frame = source.read(timeout=0)
@@ -107,6 +108,16 @@ class Channel:
         self.events.update(event.event for event in events)
         return events
 
+    def _pace(self) -> None:
+        source = self.source
+        if self.polled < self.hurried_until:
+            source.interval, source.is_frugal = min(self.interval, HURRIED_INTERVAL), False
+        elif load := self.load:
+            load.weigh()
+            source.interval, source.is_frugal = load.stretched(self.interval), load.is_high
+        else:
+            source.interval = self.interval
+
     def _refused(self, message: str) -> list[Event]:
         """A recording ends. A camera's frames may fit again, and until then count as silence."""
         if self.source.live and not self.error:
@@ -116,7 +127,7 @@ class Channel:
 
     def _is_overdue(self) -> bool:
         last = self.latest[0].time if self.latest else -math.inf
-        return self.polled >= last + 2 * self.interval
+        return self.polled >= last + 2 * max(self.interval, self.source.interval)
 
 
 def release_memory() -> None:
@@ -138,7 +149,7 @@ def watch(
     """Judge each source's next frame, round after round, until all end or `stop`.
 
     Yields a channel, whether its `latest` is new, and its events. A round is one batch; or, for
-    recordings only, `workers` threads judge frames ahead, as `Footage` does with `exact`.
+    recordings only, `workers` threads judge frames ahead, with shared maps unless `exact`.
     """
     shortest = min((channel.interval for channel in channels), default=0)
     idle = min(max(SHORTEST_WAIT, shortest / 10), LONGEST_WAIT)
@@ -155,10 +166,19 @@ def watch(
                 stop.wait(idle)
 
     if not workers:
+        sparing = {channel.name: Footage(detector, FRUGAL_MAP_LASTS) for channel in channels}
+        may_spare = not exact and detector.device == "cpu"
         for found in rounds():
-            results = iter(detector.batch([frame.image for _, frame in found if frame]))
-            for channel, frame in found:
-                yield channel, bool(frame), channel.update(frame, next(results) if frame else None)
+            batch = {
+                one.name: frame.image
+                for one, frame in found
+                if frame and not (may_spare and one.source.is_frugal)
+            }
+            results = dict(zip(batch, detector.batch(list(batch.values())), strict=True))
+            for one, frame in found:
+                if frame and one.name not in results:
+                    results[one.name] = sparing[one.name].result(frame)
+                yield one, bool(frame), one.update(frame, results.get(one.name))
         return
     map_lasts = 0 if exact else WATCHED_MAP_LASTS
     footage = {channel.name: Footage(detector, map_lasts) for channel in channels}

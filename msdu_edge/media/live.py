@@ -10,6 +10,7 @@ import numpy as np
 
 from msdu_edge.errors import MsduError
 from msdu_edge.media.source import OPENED, Source, TimedFrame
+from msdu_edge.media.thinning import ENOUGH
 
 FIRST_RETRY, SLOWEST_RETRY = 0.25, 2.0  # seconds
 CLOSING_WAIT = 0.5
@@ -43,7 +44,16 @@ class LiveSource(Source):
 
     @property
     def due(self) -> float:
+        if beat := self._beat:
+            return self.last_key + beat * math.ceil((self._slot - self.last_key) / beat + 0.5)
         return self._slot + 0.75 * self.interval
+
+    @property
+    def _beat(self) -> float:
+        """About an `interval`, and a whole part of the gap between key frames; or 0."""
+        if self.is_frugal and 0 < self.interval < self.key_gap < math.inf:
+            return self.key_gap / math.ceil(self.key_gap / (ENOUGH * self.interval))
+        return 0
 
     def _read(self, timeout: float | None) -> TimedFrame | None:
         with self._changed:
@@ -93,6 +103,9 @@ class LiveSource(Source):
         """Keep to one frame an `interval` on average, though frames come a little early or late."""
         if self.stale or time < self.due:
             return False
+        if self._beat:
+            self._slot = time
+            return True
         self._slot = max(self._slot + self.interval, time - 0.25 * self.interval)
         if self.interval:  # cameras that start or stall together would queue for the detector
             late = (self._slot / self.interval - self.phase + 1e-6) % 1 - 1e-6

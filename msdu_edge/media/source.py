@@ -37,6 +37,8 @@ class Source(ABC):
     stale = False  # a camera is decoding old frames, only for the sake of the next
     interval = 0.0  # seconds; a live source then gives frames no closer, and spares the work
     phase = 0.0  # the share of an interval by which it gives them later than other sources
+    is_frugal = False  # it gives them in step with its key frames instead, which spares decoding
+    last_key, key_gap = 0.0, math.inf  # a camera's latest key frame by `now`, and the usual gap
     threads = 2  # that decode a network camera
     errors: tuple[str, ...] = ()  # one message for each unreadable photo of a folder
 

@@ -11,6 +11,7 @@ MOST_LAG = 0.75  # seconds by which decoding may fall behind the camera
 ENOUGH = 1.1  # key frames suffice if they are no more than this many intervals apart
 KEYS = 3  # as many gaps in a row must be, since encoders add a key frame now and then
 MOST_HELD, LONGEST_RUN = 15, MOST_LAG / 3  # packets that wait, and seconds to decode them all
+KEY_SLACK = 0.1  # seconds by which a key frame may miss its usual time
 COST_MEMORY = 8  # packets
 
 
@@ -27,7 +28,10 @@ def thinned(packets: Iterable[Any], source: Source, key_frames: Callable[[], int
     held: list[Any] = []  # a run also decodes faster, its frames being still in the cache
     cost = 0.0  # seconds to decode one, lately
 
-    def may_wait() -> bool:
+    def may_wait(time: float) -> bool:
+        is_key_next = source.is_frugal and source.due > source.last_key + max(gaps) - KEY_SLACK
+        if is_key_next and time < last_key + max(gaps) + KEY_SLACK:
+            return True
         run = cost * (len(held) + 1)
         return len(held) < MOST_HELD and run < min(LONGEST_RUN, source.due - source.now())
 
@@ -42,12 +46,13 @@ def thinned(packets: Iterable[Any], source: Source, key_frames: Callable[[], int
                 last_key, late, is_skipping, counted = time, offset, False, key_frames()
             on_time = min(on_time, offset)
             if packet.is_keyframe:
+                source.last_key, source.key_gap = on_time + time, max(gaps)
                 held = [None] if held and max(gaps) < math.inf else held
             elif is_skipping:
                 continue
             elif max(gaps) <= ENOUGH * source.interval or offset > on_time + MOST_LAG:
                 is_skipping, late, held, packet = True, offset, [], None
-            elif key_frames() > counted and may_wait():
+            elif key_frames() > counted and may_wait(time):
                 held.append(packet)
                 continue
         source.stale, began, count = True, source.now(), len(held) + 1

@@ -22,7 +22,7 @@ FPS = 20
 
 def decoded(interval, key_every, cost=0.0, clock_rate=1.0, extra_key=0):
     """The indices that are decoded in a minute, and the worst delay, if each takes `cost`."""
-    clock = SimpleNamespace(time=0.0, interval=interval, due=-math.inf)
+    clock = SimpleNamespace(time=0.0, interval=interval, due=-math.inf, is_frugal=False)
     clock.now = lambda: clock.time
 
     def packets():
@@ -81,9 +81,42 @@ def test_waiting_packets_never_starve_a_camera_whose_decoder_can_keep_up(fps, co
     assert len(given) > 0.95 * 60 / interval and np.diff(given).max() < 1.3 * interval
 
 
+def frugal(keys, interval):
+    """The indices that are decoded, and those that are given, from a camera with these keys."""
+    with LiveSource("a", lambda _: iter(()), 1) as source:
+        pass
+    clock, kept, given = SimpleNamespace(time=0.0), [], []
+    source.now, source.interval, source.is_frugal = lambda: clock.time, interval, True
+
+    def packets():
+        for index in range(30 * FPS):
+            clock.time = 0.3 + index / FPS
+            yield SimpleNamespace(dts=index, time_base=Fraction(1, FPS), is_keyframe=index in keys)
+
+    for packet in filter(None, thinned(packets(), source, itertools.count(1).__next__)):
+        kept.append(packet.dts)
+        given += [packet.dts] * source._is_due(clock.time + 0.005)
+    return kept, given
+
+
+def test_a_frugal_camera_is_judged_in_step_with_its_key_frames():
+    kept, given = frugal(range(0, 600, 50), 0.8)
+    assert [index for index in given if 300 <= index <= 400] == [300, 317, 334, 350, 367, 384, 400]
+    assert [index for index in kept if 300 <= index <= 350] == [*range(300, 335), 350]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_frugal_camera_outlasts_key_frames_that_come_early_or_late(seed):
+    rng = np.random.default_rng(seed)
+    keys = {0, *np.cumsum(rng.choice([50, 50, 50, 23, 170], 30)).tolist()}
+    kept, given = frugal(keys, 0.8)
+    assert all(index in keys or index - 1 in kept for index in kept)
+    assert np.diff([*given, 600]).max() <= 1.5 * 0.88 * FPS
+
+
 def paced(packets, interval):
     """The packets as they arrive, and a source that wants a frame every `interval`."""
-    clock = SimpleNamespace(interval=interval)
+    clock = SimpleNamespace(interval=interval, is_frugal=False)
 
     def arriving():
         for packet in packets:

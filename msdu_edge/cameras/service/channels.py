@@ -5,6 +5,7 @@ from contextlib import ExitStack
 
 from msdu_edge._support.cores import usable_cores
 from msdu_edge._support.parallel import share_cores
+from msdu_edge.cameras.load import Load
 from msdu_edge.cameras.monitor import BlurMonitor
 from msdu_edge.cameras.service.config import Camera
 from msdu_edge.cameras.watcher import Channel
@@ -19,6 +20,7 @@ def open_channels(
 ) -> list[Channel]:
     """Open each source that can be opened, for `stack` to close, and `report` unnamed others."""
     channels: list[Channel] = []
+    load = Load()
     for number, camera in enumerate(cameras, 1):
         try:
             source = stack.enter_context(open_source(camera.source, fps, camera.timeout))
@@ -35,11 +37,9 @@ def open_channels(
         if source.live and len(cameras) >= 2 * usable_cores(len(cameras)):  # every core has work
             source.threads = 1
         monitor = BlurMonitor(camera.min_duration, camera.region, camera.timeout)
-        channels.append(
-            Channel(
-                camera.name or address, address, source, monitor, camera.region, source.interval
-            )
-        )
+        name, is_elastic = camera.name or address, source.threads == 1 and not camera.max_fps
+        pace = source.interval, load if is_elastic else None
+        channels.append(Channel(name, address, source, monitor, camera.region, *pace))
     return channels
 
 
