@@ -40,4 +40,4 @@ class Stillness:
         if self._picture is None or self._picture.shape != picture.shape:
             return True
         change = cv2.absdiff(picture, self._picture)
-        return cv2.mean(change)[0] > MEAN_CHANGE or change.max() > MOST_CHANGE
+        return cv2.mean(change)[0] > MEAN_CHANGE or int(change.max()) > MOST_CHANGE

@@ -138,7 +138,7 @@ def mosaics(
     """Large frames that are tiled with the photos at their own scale, and their masks."""
     rng = np.random.default_rng(0)
     for _ in range(count):
-        loaded = (examples[index].load() for index in rng.permutation(len(examples)))
+        loaded = (examples[index].load() for index in rng.permutation(len(examples)).tolist())
         tiled = mosaic((np.dstack(pair) for pair in loaded), *shape)
         yield tiled[..., :3].copy(), tiled[..., 3] > 0
 

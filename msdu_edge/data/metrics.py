@@ -15,7 +15,7 @@ def f_measure(precision: np.ndarray, recall: np.ndarray) -> np.ndarray:
     return (1 + BETA_SQUARED) * precision * recall / np.maximum(weighted, 1e-12)
 
 
-def _share(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+def _share(part: np.ndarray, whole: np.ndarray | np.integer) -> np.ndarray:
     """`part / whole`, where none of nothing counts as all of it."""
     return np.where(whole > 0, part / np.maximum(whole, 1), 1.0)
 

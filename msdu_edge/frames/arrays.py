@@ -60,11 +60,11 @@ class Scale:
                 what,
             )
         # In the order in which they lie in memory, which spares a slow copy.
-        axes = np.argsort(np.abs(array.strides))[::-1]
+        axes = np.argsort(np.abs(array.strides))[::-1].tolist()
         floats = np.ascontiguousarray(array.transpose(axes), np.float32)
         rows = floats.reshape(len(floats), -1)
         rounded = cv2.addWeighted(rows, 255 / white, rows, 0, 0, dtype=cv2.CV_8U)
-        return rounded.reshape(floats.shape).transpose(np.argsort(axes))
+        return rounded.reshape(floats.shape).transpose(np.argsort(axes).tolist())
 
 
 @dataclass(frozen=True)

@@ -146,7 +146,7 @@ def collage(scenes: Sequence[Scene], side: int, rng: Generator) -> Scene:
         height, width = (max(1, round(factor * length)) for length in scene.shape)
         tiles.append(scene.resized(height, width, cv2.INTER_AREA))
     tiles += [tile.moved(lambda part: cv2.flip(part, 1)) for tile in tiles[::-1]]
-    top, left = rng.integers(side // 4, size=2)
+    top, left = rng.integers(side // 4, size=2).tolist()
     size = top + round(side * rng.uniform(1.55, 1.7)), left + 3 * side
     pixels, labels = (
         synthesis.mosaic(parts, *size)[top:, left:] for parts in zip(*tiles, strict=True)

@@ -63,8 +63,8 @@ def _code(height: int, width: int, rng: Generator) -> np.ndarray:
     levels = np.array([rng.integers(0, 90), rng.integers(140, 256)], np.uint8)
     shape = rows, int(width / module) + 1
     is_checked = rng.random() < 0.2
-    modules = levels[np.indices(shape).sum(0) % 2 if is_checked else rng.integers(0, 2, shape)]
-    return cv2.resize(modules, (width, height), interpolation=cv2.INTER_NEAREST)
+    bits = np.indices(shape).sum(0) % 2 if is_checked else rng.integers(0, 2, shape)
+    return cv2.resize(np.asarray(levels[bits]), (width, height), interpolation=cv2.INTER_NEAREST)
 
 
 def _shapes(height: int, width: int, rng: Generator) -> np.ndarray:

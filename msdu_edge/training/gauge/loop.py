@@ -96,7 +96,7 @@ def _round(
     order = np.concatenate([rng.permutation(len(labels)) for _ in range(USES)])
     # FP16 would need its loss scaled, and so small a network gains nothing from it.
     in_half = half_precision(device) == torch.bfloat16
-    for chosen in order[: steps * recipe.batch].reshape(steps, -1):
+    for chosen in torch.from_numpy(order[: steps * recipe.batch].reshape(steps, -1)):
         inputs, truth = turned((patches[chosen], labels[chosen]), int(rng.integers(8)))
         with torch.autocast(device.type, torch.bfloat16, enabled=in_half):
             features = gauge.features(inputs.to(device))
