@@ -61,12 +61,13 @@ def test_int8_is_right_on_x86_without_vnni():
     program = """
 from msdu_edge.backends.cpu_int8 import signed_kernels_saturate
 detector = BlurDetector(None, "onnxruntime", "int8", 1)
-session, result = detector._backend()._session, detector(picture("chelsea"))
-try:
-    session.get_session_options().get_session_config_entry("session.x64quantprecision")
-    is_signed = False
-except RuntimeError:
-    is_signed = True
+backend, result, is_signed = detector._backend(), detector(picture("chelsea")), True
+for session in backend._session, backend.reader._gauge:
+    try:
+        session.get_session_options().get_session_config_entry("session.x64quantprecision")
+        is_signed = False
+    except RuntimeError:
+        pass
 print(signed_kernels_saturate(), is_signed, result.radius, *result.map[::40, ::40].ravel())
 """
     command = ["qemu-x86_64", "-cpu", "Haswell", sys.executable, "-c", PRELUDE + program]

@@ -39,7 +39,10 @@ def quantise_for_cpu(model: onnx.ModelProto, info: ModelInfo) -> onnx.ModelProto
 def quantise_tower(
     model: onnx.ModelProto, span: slice, ranges: Ranges, target: str
 ) -> onnx.ModelProto:
-    """Either form, for a span of convolutions and activations in a graph that is otherwise FP32."""
+    """Either form, for a span of convolutions and activations in a graph that is otherwise FP32.
+
+    Every CPU gets kernels of seven bits: without VNNI, eight are slower than FP32.
+    """
     if target != "cpu":
         return _around_convolutions(model, span, ranges, {})
     new, nodes = Rewrite(model), list(model.graph.node)
@@ -47,7 +50,7 @@ def quantise_tower(
     level = _unsigned_level(*ranges[entry])
     new.keep(nodes[: span.start])
     rounded = _pair(new, entry, f"{entry}/rounded", _levels(new, entry, *level, np.uint8))
-    _in_integers(new, nodes[span], ranges, rounded, level)
+    _in_integers(new, nodes[span], ranges, rounded, level, narrow=True)
     new.keep(nodes[span.stop :])
     return new.finish()
 
@@ -58,7 +61,12 @@ def _unsigned_level(low: float, high: float) -> tuple[float, int]:
 
 
 def _in_integers(
-    new: Rewrite, body: list[onnx.NodeProto], ranges: Ranges, entry: str, level: tuple[float, int]
+    new: Rewrite,
+    body: list[onnx.NodeProto],
+    ranges: Ranges,
+    entry: str,
+    level: tuple[float, int],
+    narrow: bool = False,
 ) -> None:
     """Add `body`, whose input is now `entry`, with the scale and zero point `level`."""
     # Saturating at the range's ends does an activation's work, so its input node takes its name.
@@ -80,7 +88,7 @@ def _in_integers(
             same[output] = inputs[0]
             continue
         if node.op_type == "Conv":
-            inputs[1:] = _integer_kernel(new, node, levels[inputs[0]][0])
+            inputs[1:] = _integer_kernel(new, node, levels[inputs[0]][0], narrow)
         if node.op_type in KEEP_VALUES:
             levels[output] = levels[inputs[0]]
         else:
@@ -164,12 +172,12 @@ def _pair(new: Rewrite, source: str, output: str, levels: list[str], **axis: int
     return new.add("DequantizeLinear", [integers, *levels], output, **axis)
 
 
-def _kernel_scales(kernel: np.ndarray) -> np.ndarray:
-    """Each output channel's step: that of seven bits if training has rounded to them."""
+def _kernel_scales(kernel: np.ndarray, narrow: bool = False) -> np.ndarray:
+    """Each output channel's step: that of seven bits if `narrow` or if it is rounded to them."""
     reach = np.maximum(np.abs(kernel).max((1, 2, 3)), SMALLEST_WEIGHT)
-    narrow = kernel.T / reach * NARROW_LEVELS
-    is_narrow = np.quantile(np.abs(narrow - np.rint(narrow)), 0.8) < 0.05 and kernel.shape[1] > 1
-    return reach / (NARROW_LEVELS if is_narrow else LEVELS)
+    levels = kernel.T / reach * NARROW_LEVELS
+    is_rounded = np.quantile(np.abs(levels - np.rint(levels)), 0.8) < 0.05 and kernel.shape[1] > 1
+    return reach / (NARROW_LEVELS if narrow or is_rounded else LEVELS)
 
 
 def round_keeping_sums(levels: np.ndarray) -> np.ndarray:
@@ -188,10 +196,12 @@ def round_keeping_sums(levels: np.ndarray) -> np.ndarray:
     return (rounded - np.sign(excess) * (reluctance < cut)).reshape(levels.shape)
 
 
-def _integer_kernel(new: Rewrite, node: onnx.NodeProto, input_scale: float) -> list[str]:
+def _integer_kernel(
+    new: Rewrite, node: onnx.NodeProto, input_scale: float, narrow: bool
+) -> list[str]:
     """Store a convolution's kernel as INT8 and its bias as INT32, and name their float forms."""
     kernel, *bias = (new.constants[name] for name in node.input[1:])
-    scales = _kernel_scales(kernel)
+    scales = _kernel_scales(kernel, narrow)
     parts = [("kernel", kernel, scales, np.int8)]
     parts += [("bias", values, scales * input_scale, np.int32) for values in bias]  # type: ignore[misc]
     names = []
